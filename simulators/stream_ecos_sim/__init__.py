@@ -1,0 +1,1 @@
+"""The simulator: a speech front end, a bundled corpus and replay scenarios."""

@@ -1,0 +1,1 @@
+"""The river and scikit-learn classes over the networks."""

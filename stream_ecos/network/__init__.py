@@ -1,0 +1,1 @@
+"""Arrays and compiled kernels. Nothing here knows of dicts, river or Kafka."""

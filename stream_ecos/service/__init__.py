@@ -1,0 +1,1 @@
+"""The daemon: Kafka, records, checkpoints, metrics and HTTP."""

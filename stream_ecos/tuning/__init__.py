@@ -1,0 +1,1 @@
+"""Windows, the drift trigger and the gate, shared by the daemon and the river wrappers."""
