@@ -1,0 +1,178 @@
+import bz2
+import gzip
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_ecos.tables import TableError, read_table
+
+CLEAN = "a,b,colour,label\n1.5,2000,red,yes\n-0.25,,blue,no\n3,40,red,yes\n"
+ROWS = [
+    {"a": 1.5, "b": 2000, "colour": "red"},
+    {"a": -0.25, "colour": "blue"},
+    {"a": 3, "b": 40, "colour": "red"},
+]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "decimal commas and thousands points": EUROPEAN.replace("2000", "2.000"),
+    "decimal commas and thousands gaps": EUROPEAN.replace("2000", "2\u202f000"),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("-0.25", '"-0,25"'),
+    "thousands commas": CLEAN.replace("2000", '"2,000"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",,", ",NA,").replace(",", " "),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n   \n"),
+    "bare separators": ",,,\n" + CLEAN.replace("no\n", "no\n,,,\n,,\n , , , \n") + ",,,,,,\n" * 9,
+    "title": "Survey, 2026\n\n" + CLEAN,
+    "padded title": "Survey,,,\nExported,2026-01-02,,\n,,,\n" + CLEAN,
+    "title with another separator": "Survey, first wave, all sites\n" + EUROPEAN,
+    "group names": "size,size,look,outcome\n" + CLEAN,
+    "separator line": "sep=;\n" + EUROPEAN,
+    "capital label": CLEAN.replace("label", "Label"),
+    "padded cells": CLEAN.replace(",", " ,\u00a0"),
+    "padded quotes": CLEAN.replace(",", ", ").replace("red", '"red"'),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("label,", "label"),
+    "trailing separator on the header": CLEAN.replace("label", "label,"),
+    "header repeated": CLEAN.replace("no\n", "no\na,b,colour,label\n"),
+    "exponents": CLEAN.replace("2000", "+2E3"),
+    **{f"{word} as missing": CLEAN.replace(",,", f",{word},") for word in ("NA", "NaN", "#N/A", "?", "inf")},
+}
+
+REFUSED = {
+    "": "it is empty",
+    "a,label\n": "no rows",
+    "1,2,x\n3,4,y\n": "no header",
+    "a,b,class\n1,2,x\n": "no column 'label' for --label; it has 'a', 'b', 'class'",
+    "a,lable\n1,x\n": "did you mean 'lable'",
+    "a,a,label\n1,2,x\n": "more than one column is called 'a'",
+    "label\nx\n": "two or more columns",
+    CLEAN + "1,2\n": "line 5 has 2 cell(s)",
+    CLEAN + "1,2,red,no,5\n": "line 5 has 5 cell(s)",
+    "a,label\n1,5,x\n2,5,y\n": "header names 2 columns but the rows have 3",
+    CLEAN.replace("-0.25", "#DIV/0!"): "'#DIV/0!' in data row 2",
+    CLEAN.replace("label\n", "label\nkg,m,,\n"): "'kg' in data row 1",
+    'a,label\n"1,234",x\n"2,500",y\n': "may mean 1234 or 1.234",
+    "a;label\n1.5;x\n2,5;y\n3.5;x\n": "'2,5' in data row 2 is not written like the rest",
+    CLEAN.replace(",no", ',"no'): "data row 2 opens a quote",
+    "a,label\n1,2\n2,inf\n": "not a finite number",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_result(read, form):
+    table = read(FORMS[form])
+    assert (table.rows(), table.labels) == (ROWS, ["yes", "no", "yes"])
+
+
+@pytest.mark.parametrize(("name", "squeeze"), [("d.csv.gz", gzip), ("D.CSV.GZ", gzip), ("d.tsv.bz2", bz2)])
+def test_compressed_files_are_read(read, name, squeeze):
+    assert read(squeeze.compress(CLEAN.encode()), name).rows() == ROWS
+
+
+@pytest.mark.parametrize("content", REFUSED)
+def test_a_refusal_names_the_file_and_the_cause(read, content):
+    with pytest.raises(TableError, match=f"data.csv.*{re.escape(REFUSED[content])}"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        (CLEAN.encode("utf-16"), "d.csv", "not UTF-8"),
+        (("a,label\n" + "1,x\n" * 5000 + "2,é\n").encode("cp1252"), "d.csv", "not UTF-8"),
+        (gzip.compress(CLEAN.encode())[:-12], "d.csv.gz", "damaged"),
+        (b"PK", "d.xlsx", "save the sheet as CSV"),
+    ],
+)
+def test_unreadable_bytes_are_refused(read, content, name, cause):
+    with pytest.raises(TableError, match=cause):
+        read(content, name)
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        ("0|1.0|", [0, 1, None]),
+        ("0.5|2", [0.5, 2.0]),
+        ("007|7", ["007", "7"]),
+        ("TRUE|false", [True, False]),
+        ("NA|None|EU", ["NA", "None", "EU"]),
+        ("1|2|none", ["1", "2", "none"]),
+        ("e\u0301|é", ["é", "é"]),
+    ],
+)
+def test_labels_keep_their_meaning(read, cells, labels):
+    found = read("a,label\n" + "".join(f"1,{cell}\n" for cell in cells.split("|"))).labels
+    assert [(label, type(label)) for label in found] == [(label, type(label)) for label in labels]
+
+
+def test_a_column_of_numbers_and_many_words_is_text_and_says_so(read):
+    table = read("doors,label\n2,x\n4,x\n5more,y\n5more,y\n")
+    assert [row["doors"] for row in table.rows()] == ["2", "4", "5more", "5more"]
+    assert "'5more' in data row 3" in table.notes[0]
+
+
+def test_a_late_word_does_not_retype_a_column(read):
+    with pytest.raises(TableError, match="'oops' in data row 50001"):
+        read("a,label\n" + "1.5,x\n" * 50_000 + "oops,x\n")
+
+
+def test_columns_are_named_in_any_case(read):
+    table = read(CLEAN, label="COLOUR", key="Label", drop=["A"], categories=["B"])
+    assert (table.labels, table.keys) == (["red", "blue", "red"], ["yes", "no", "yes"])
+    assert table.rows() == [{"b": "2000"}, {}, {"b": "40"}]
+    assert table.column("a") == ["1.5", "-0.25", "3"]
+
+
+def test_the_matrix_has_nan_for_missing_and_numbers_for_booleans(read):
+    np.testing.assert_array_equal(read("a,b,label\n1,true,x\n,False,y\n").matrix, [[1, 1], [np.nan, 0]])
+    assert read(CLEAN).matrix is None
+
+
+def test_an_unnamed_index_column_and_a_line_break_in_a_cell_are_kept(read):
+    assert read(',a,label\n0,"x\ny",p\n1,z,q\n').rows() == [
+        {"column_1": 0, "a": "x\ny"},
+        {"column_1": 1, "a": "z"},
+    ]
+
+
+def test_a_label_called_label_does_not_become_the_header(read):
+    with pytest.raises(TableError, match="no column 'label'"):
+        read("a,kind\n1,x\n2,label\n3,y\n")
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([*',;\t\n\r" .1a', "label", "\n1,2\n", "a,label\n", "é", "\0"]), max_size=20))
+def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text("".join(pieces), "utf-8")
+    try:
+        table = read_table(path)
+    except TableError as error:
+        assert "any.csv" in str(error)
+    else:
+        assert len(table.rows()) == len(table) > 0

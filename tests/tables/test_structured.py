@@ -1,0 +1,104 @@
+import datetime
+import decimal
+import json
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from stream_ecos.tables import TableError, read_table
+
+ARFF = "% weather\n@RELATION w\n@attribute 'wind speed' numeric\n@attribute sky {1,'very dull'}\n@attribute play {no,yes}\n@DATA\n"
+
+
+def written(folder, name, text):
+    (folder / name).write_bytes(text.encode())
+    return folder / name
+
+
+def test_json_lines_take_what_producers_write(tmp_path):
+    lines = [
+        '\ufeff{"a": 1, "b": NaN, "Label": "1"}',
+        "",
+        '{"Label": "2", "a": "0.5", "c": {"d": "red"}}',
+        "{}",
+    ]
+    table = read_table(written(tmp_path, "d.jsonl", "\r\n".join(lines)))
+    assert table.rows() == [{"a": 1}, {"a": 0.5, "c.d": "red"}, {}]
+    assert table.labels == ["1", "2", None]
+
+
+def test_fields_may_appear_and_widen_late_in_the_file(tmp_path):
+    rows = [{"a": 1, "b": None, "label": 0}] * 5000 + [{"a": 0.5, "b": "x", "c": True, "label": 1}]
+    table = read_table(written(tmp_path, "d.ndjson", "\n".join(map(json.dumps, rows))))
+    assert table.rows(4999) == [{"a": 1}, {"a": 0.5, "b": "x", "c": True}]
+
+
+def test_records_of_the_daemon_keep_only_their_features(tmp_path):
+    records = [{"id": "a", "features": [1, 2.5], "label": True}, {"id": "b", "features": [3, "4"]}]
+    table = read_table(written(tmp_path, "d.json", json.dumps(records, indent=1)), key="id")
+    assert table.unnamed
+    assert (table.frame().tolist(), table.labels, table.keys) == (
+        [[1, 2.5], [3, 4]],
+        [True, None],
+        ["a", "b"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("d.jsonl", '{"a": 1, "label": 0}\n{"a": 1', "line 2 is not JSON"),
+        ("d.jsonl", '{"a": 1, "label": 0}\n42', "line 2 holds 42"),
+        ("d.jsonl", "[" * 10_000, "line 1 is not JSON"),
+        ("d.jsonl", '{"a": [1], "label": 0}\n{"a": [1, 2], "label": 0}', "lists of different lengths"),
+        ("d.jsonl", '{"a": [1], "label": 0}\n{"a": 1, "label": 0}', "in only some of the rows"),
+        ("d.jsonl", '{"a": 1, "label": 1}\n{"a": 1, "label": {"b": 1}}', "in only some of the rows"),
+        ("d.jsonl", "".join(f'{{"f{i}": 1}}\n' for i in range(30_000)), "different fields"),
+        ("d.arff", ARFF + "1,1,no\n2,1\n", "line 8, '2,1'"),
+        ("d.arff", "a,label\n1,x\n", "lacks the @attribute"),
+        ("d.parquet", "a,label\n1,x\n", "(?i)parquet"),
+    ],
+    ids=range(10),
+)
+def test_a_refusal_names_the_cause(tmp_path, name, text, cause):
+    with pytest.raises(TableError, match=cause):
+        read_table(written(tmp_path, name, text))
+
+
+def test_arff_keeps_declared_types_and_labels_by_its_last_attribute(tmp_path):
+    text = (ARFF + "?,1,no\n% note\n2.5, 'very dull', yes\n\n").replace("\n", "\r\n")
+    table = read_table(written(tmp_path, "d.arff", text))
+    assert table.rows() == [{"sky": "1"}, {"wind speed": 2.5, "sky": "very dull"}]
+    assert table.labels == ["no", "yes"]
+
+
+def test_sparse_arff_tells_zero_from_missing(tmp_path):
+    table = read_table(written(tmp_path, "d.arff", ARFF + "{2 yes}\n{0 ?}\n"))
+    assert (table.rows(), table.labels) == ([{"wind speed": 0, "sky": "1"}, {"sky": "1"}], ["yes", "no"])
+
+
+def test_parquet_types_become_features(tmp_path):
+    columns = {
+        "when": pa.array([datetime.datetime(1970, 1, 1, 0, 1)], pa.timestamp("ns")),
+        "day": [datetime.date(1970, 1, 2)],
+        "price": [decimal.Decimal("1.25")],
+        "code": pa.array(["01"]).dictionary_encode(),
+        "vector": pa.array([[1, 2]], pa.list_(pa.float32(), 2)),
+        "blob": [b"\xff"],
+        "label": [2**60 + 1],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "d.parquet")
+    table = read_table(tmp_path / "d.parquet", drop=["blob"])
+    assert table.rows() == [
+        {"when": 60, "day": 86400, "price": 1.25, "code": "01", "vector.0": 1, "vector.1": 2}
+    ]
+    assert table.labels == [2**60 + 1]
+    with pytest.raises(TableError, match="'blob' holds binary"):
+        read_table(tmp_path / "d.parquet")
+
+
+def test_the_index_that_pandas_saves_is_no_feature(tmp_path):
+    pd.DataFrame({"a": [1, 2, 3], "label": list("xyx")}, index=[7, 3, 9]).to_parquet(tmp_path / "d.parquet")
+    assert read_table(tmp_path / "d.parquet").names == ["a"]
