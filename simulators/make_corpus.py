@@ -10,7 +10,6 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-
 from stream_ecos_sim.corpus import CORPUS
 from stream_ecos_sim.frontend import Phone
 from stream_ecos_sim.prepare import frames_table, write_frames
@@ -30,16 +29,12 @@ WORDS = (
     "in|at|near|behind|with|under|beside|without|along",
     "the garage|the path|the village|the shed|the kitchen|a van|the church|the woods|the south|a long hall",
 )
-ARPABET = {
-    spelling: phone
-    for entry in (
-        "AA A: 0|AE a aa|AH V @ @2 @5 a#|AO O: O O2|AW aU|AY aI|EH E|ER 3 3:|EY eI|IH I I2 I#|IY i: i|OW oU|OY OI|"
-        "UH U|UW u:|B b|CH tS|D d|DH D|F f|G g|HH h|JH dZ|K k|L l @L|M m|N n|NG N|P p|R r r-|S s|SH S|"
-        "T t t# t2|TH T|V v|W w|Y j|Z z|ZH Z"
-    ).split("|")
-    for phone, *spellings in [entry.split()]
-    for spelling in spellings
-}
+_SPELLINGS = """
+    AA A: 0, AE a aa, AH V @ @2 @5 a#, AO O: O O2, AW aU, AY aI, EH E, ER 3 3:, EY eI, IH I I2 I#, IY i: i,
+    OW oU, OY OI, UH U, UW u:, B b, CH tS, D d, DH D, F f, G g, HH h, JH dZ, K k, L l @L, M m, N n, NG N,
+    P p, R r r-, S s, SH S, T t t# t2, TH T, V v, W w, Y j, Z z, ZH Z
+"""
+ARPABET = {name: phone for phone, *names in map(str.split, _SPELLINGS.split(",")) for name in names}
 """espeak-ng's American phonemes. Pauses and vowels fused with an R have no entry, and are left out."""
 
 _SYNCHRONOUS, _PHONEME_EVENTS, _PHONEME = 2, 1, 7

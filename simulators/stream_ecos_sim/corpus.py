@@ -5,7 +5,8 @@ from pathlib import Path
 from stream_ecos.tables import Table, read_table
 
 CORPUS = Path(__file__).parent / "data" / "phonemes.parquet"
+BESIDE_FEATURES = ("speaker", "utterance")
 
 
-def read_corpus(key: str | None = None) -> Table:
-    return read_table(CORPUS, drop=("speaker", "utterance"), key=key)
+def read_corpus() -> Table:
+    return read_table(CORPUS, drop=BESIDE_FEATURES)

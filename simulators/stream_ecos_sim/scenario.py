@@ -1,8 +1,8 @@
 """Scenario files, and the stream of events that one makes of a table."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import repeat
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -46,7 +46,7 @@ class Event(NamedTuple):
     """One record of the stream."""
 
     kind: Literal["row", "label", "corrupt"]
-    id: str
+    id: str | None
     row: int
     """Its place in the table."""
     label: Any
@@ -81,14 +81,10 @@ def load_scenario(name: str) -> Scenario:
         ) from error
 
 
-def in_order(table: Table, ids: list[Any] | None = None) -> Iterator[Stage]:
+def in_order(table: Table, ids: list[Any] | None = None) -> Stage:
     """The table as it is. Without `ids`, a row's id is its number from 0."""
-    names = ids or map(str, range(len(table)))
-    events = [
-        Event("row", name, row, label)
-        for row, (name, label) in enumerate(zip(names, table.labels, strict=True))
-    ]
-    yield Stage("all", 1.0, events)
+    rows = range(len(table))
+    return Stage("all", 1.0, list(map(Event, repeat("row"), ids or map(str, rows), rows, table.labels)))
 
 
 def play(scenario: Scenario, table: Table, seed: int | None = None) -> list[Stage]:
@@ -181,7 +177,7 @@ class _Pool:
             raise InputError("the scenario picks speakers, but the table has no column called speaker")
         if speaker not in (range(1, len(known) + 1) if isinstance(speaker, int) else known):
             raise InputError(
-                f"there is no speaker {speaker!r}; the table has {len(known)}: {str(known)[1:200].rstrip(']')}"
+                f"there is no speaker {speaker!r}; the table has {len(known)}, such as {known[:10]}"
             )
         return np.array(self._speakers, object) == (
             known[speaker - 1] if isinstance(speaker, int) else speaker

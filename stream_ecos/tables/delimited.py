@@ -171,6 +171,6 @@ def _refuse_open_quote(column: pa.ChunkedArray, layout: _Layout) -> None:
     if 0 < pc.sum(swallowed).as_py() == pc.sum(pc.match_substring_regex(column, r"[\r\n]")).as_py() < 3:
         row = pc.index(swallowed, True).as_py()
         raise TableError(
-            f"data row {row + 1} opens a quote that takes in the rows after it: {column[row].as_py()[:40]!r}; "
+            f"data row {row + 1} opens a quote that takes in the next rows: {column[row].as_py()[:40]!r}; "
             "close the quote, or take the line breaks out of that cell"
         )

@@ -133,8 +133,9 @@ def _judge_mixture(name: str, cells: Column, refuse: bool) -> list[str]:
         row = pc.index(min(points, commas, key=lambda found: pc.sum(found).as_py()), True).as_py()
     value = f"{cells[row].as_py()[:40]!r} in data row {row + 1}"
     if refuse and words < numbers and words <= max(1, numbers // 9):
+        fault = "is not one" if words else "is not written like the rest"
         raise TableError(
-            f"column {name!r} holds numbers, but {value} is not {'one' if words else 'written like the rest'}; "
+            f"column {name!r} holds numbers, but {value} {fault}; "
             "correct or empty that cell, or give the column to --category or --drop"
         )
     return [f"column {name!r} is read as text because of {value}"]

@@ -1,14 +1,14 @@
 import json
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
-
-from stream_ecos import SECoSClassifier
-from stream_ecos.errors import InputError
 from stream_ecos_sim.corpus import CORPUS, read_corpus
 from stream_ecos_sim.records import encode
 from stream_ecos_sim.scenario import Phase, Scenario, bundled_scenarios, load_scenario, play
+
+from stream_ecos import SECoSClassifier
+from stream_ecos.errors import InputError
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def test_accuracy_drops_with_each_new_speaker_and_recovers(corpus):
     assert CORPUS.stat().st_size < 4_000_000
     hits = np.array(SECoSClassifier().serve(corpus.matrix, corpus.labels).predictions) == corpus.labels
     ends = np.cumsum([len(list(rows)) for _, rows in groupby(corpus.column("speaker"))])
-    for change, end in zip(ends[:3], ends[1:4], strict=True):
+    for change, end in pairwise(ends[:4]):
         before, after, later = (hits[at : at + 300].mean() for at in (change - 300, change, end - 300))
         assert after < min(before, later) - 0.1
 

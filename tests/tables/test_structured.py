@@ -9,7 +9,13 @@ import pytest
 
 from stream_ecos.tables import TableError, read_table
 
-ARFF = "% weather\n@RELATION w\n@attribute 'wind speed' numeric\n@attribute sky {1,'very dull'}\n@attribute play {no,yes}\n@DATA\n"
+ARFF = """% weather
+@RELATION w
+@attribute 'wind speed' numeric
+@attribute sky {1,'very dull'}
+@attribute play {no,yes}
+@DATA
+"""
 
 
 def written(folder, name, text):

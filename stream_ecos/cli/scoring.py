@@ -1,0 +1,143 @@
+"""Test-then-train runs over a table, for our models, for river's and for two baselines."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import stream_ecos
+from stream_ecos.cli.output import progress
+from stream_ecos.errors import InputError
+from stream_ecos.tables import Table
+
+_POINTS = 200
+_MIN_CHUNK = 2048
+
+
+@dataclass
+class Run:
+    name: str
+    losses: np.ndarray
+    """For each labelled row: 1 for a wrong or absent answer and 0 for a right one, or the absolute error."""
+    seconds: float | None = None
+    sizes: list[tuple[int, int]] = field(default_factory=list)
+    """Nodes, after so many rows."""
+
+
+def is_regressor(model: Any) -> bool:
+    return type(model).__name__.endswith("Regressor")
+
+
+def starting_model(
+    path: Path | None, table: Table, regression: bool = False, max_nodes: int | None = None
+) -> Any:
+    """The saved model or a new one, once it is sure that the table's labels suit it."""
+    labels = set(table.labels) - {None}
+    if not labels:
+        raise InputError("no row has a label")
+    if path:
+        if max_nodes or regression:
+            raise InputError("a saved model brings its own settings; leave out --max-nodes and --regression")
+        model = stream_ecos.load(path)
+        if not hasattr(model, "learn_one"):
+            raise InputError(f"{path} holds a {type(model).__name__}, which does not learn row by row")
+    else:
+        kind = stream_ecos.SECoSRegressor if regression else stream_ecos.SECoSClassifier
+        model = kind(max_nodes=max_nodes) if max_nodes else kind()
+    if is_regressor(model):
+        if (word := next((label for label in table.labels if isinstance(label, str)), None)) is not None:
+            words = (label for label in labels if not str(label).lstrip("-").replace(".", "", 1).isdigit())
+            raise InputError(f"regression needs numbers as labels, not {next(words, word)!r}")
+    elif len(labels) > max(100, len(table) // 2) or (len(labels) > 20 and float in map(type, labels)):
+        raise InputError(
+            f"{len(labels):,} different labels in {len(table):,} rows do not look like classes; "
+            "pass --regression, or name another column with --label"
+        )
+    return model
+
+
+def losses(predictions: list[Any], labels: list[Any], regression: bool) -> np.ndarray:
+    pairs = ((guess, label) for guess, label in zip(predictions, labels, strict=True) if label is not None)
+    return np.array(
+        [abs((guess or 0) - label) if regression else guess != label for guess, label in pairs], float
+    )
+
+
+def predict_then_learn(model: Any, table: Table, start: int, stop: int) -> list[Any]:
+    return list(model.test_then_train(table.frame(start, stop), table.labels[start:stop]))
+
+
+def run_ours(model: Any, table: Table, fine: bool) -> Run:
+    """`fine` takes the model's size often enough to draw it."""
+    chunk = max(1, min(len(table) // _POINTS, _MIN_CHUNK)) if fine else 4 * _MIN_CHUNK
+    predictions: list[Any] = []
+    sizes = [(0, model.n_nodes)]
+    with progress("stream-ecos", len(table)) as show:
+        model.predict_one({})  # Loading the kernels is no part of the speed.
+        began = time.perf_counter()
+        for start in range(0, len(table), chunk):
+            predictions += predict_then_learn(model, table, start, start + chunk)
+            sizes.append((len(predictions), model.n_nodes))
+            show(len(predictions))
+        seconds = time.perf_counter() - began
+    return Run(type(model).__name__, losses(predictions, table.labels, is_regressor(model)), seconds, sizes)
+
+
+def run_river(table: Table, regression: bool) -> list[Run]:
+    from river import compose, forest, neighbors, preprocessing, tree
+
+    numbers = compose.SelectType(float, bool) | preprocessing.StandardScaler()
+    scaled = numbers + (compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True))
+    kind = "Regressor" if regression else "Classifier"
+    peers = {
+        f"HoeffdingTree{kind}": getattr(tree, f"HoeffdingTree{kind}")(),
+        f"ARF{kind}": getattr(forest, f"ARF{kind}")(seed=1),
+        f"KNN{kind}": (scaled if table.matrix is None else preprocessing.StandardScaler())
+        | getattr(neighbors, f"KNN{kind}")(engine=neighbors.LazySearch(window_size=1000)),
+    }
+    return [_run_peer(f"river {name}", peer, table, regression) for name, peer in peers.items()]
+
+
+def _run_peer(name: str, peer: Any, table: Table, regression: bool) -> Run:
+    predictions = []
+    seconds = 0.0
+    with progress(name, len(table)) as show:
+        for start in range(0, len(table), 512):
+            rows = table.rows(start, start + 512)
+            began = time.perf_counter()
+            for row, label in zip(rows, table.labels[start : start + 512], strict=True):
+                predictions.append(peer.predict_one(row))
+                if label is not None:
+                    peer.learn_one(row, label)
+            seconds += time.perf_counter() - began
+            show(len(predictions))
+    return Run(name, losses(predictions, table.labels, regression), seconds)
+
+
+def run_baselines(table: Table, regression: bool) -> list[Run]:
+    """What can be had without looking at the features."""
+    labels = [label for label in table.labels if label is not None]
+    usual: list[Any] = [None]
+    if regression:
+        usual += [total / count for count, total in enumerate(accumulate(labels), 1)]
+    else:
+        counts: Counter[Any] = Counter()
+        for label in labels:
+            counts[label] += 1
+            usual.append(label if counts[label] > counts[usual[-1]] else usual[-1])
+    return [
+        Run(
+            "the mean so far" if regression else "the commonest label", losses(usual[:-1], labels, regression)
+        ),
+        Run("the last label", losses([None, *labels[:-1]], labels, regression)),
+    ]
+
+
+def scores(found: np.ndarray, regression: bool) -> dict[str, float]:
+    if regression:
+        return {"mae": float(found.mean()), "rmse": float(np.sqrt(np.mean(found**2)))}
+    return {"accuracy": float(np.mean(found == 0))}
