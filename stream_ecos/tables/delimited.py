@@ -54,6 +54,8 @@ def read_delimited(data: bytes, landmark: str) -> tuple[pa.Table, list[str]]:
         if name or pc.any(pc.not_equal(column, "")).as_py()
     ]
     notes = [f"passed over {layout.skipped} line(s) above the header"] if layout.skipped else []
+    if len(columns[0]) and fold(columns[0][-1].as_py()) in ("total", "totals", "grand total", "sum"):
+        notes.append("the last row looks like totals, but is read as data")
     return pa.table([column for _, column in named], [name for name, _ in named]), notes
 
 

@@ -11,6 +11,9 @@ from stream_ecos.tables.errors import TableError
 
 _GAPS = " '’\u00a0\u202f"  # noqa: RUF001
 LOOKS_NUMERIC = re.compile(rf"[+-]?[.,]?[0-9][0-9.,{_GAPS}]*([eE][+-]?[0-9]+)?")
+_WITH_UNIT = re.compile(
+    rf"-?(?P<before>[$€£¥] ?)?[+-]?[0-9][0-9.,{_GAPS}]*?(?P<after>\s?[%$€£¥]|\s[A-Za-z°µ/]{{1,5}})?"
+)
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?", "\\n"]
 _MISSING_FEATURE = [*_MISSING, "none", "-", "."]
 _NOTHING = pa.scalar(None, pa.string())
@@ -52,6 +55,8 @@ def interpret(
         lower = pc.ascii_lower(column)
         missing = pc.is_in(lower, pa.array(_MISSING if name in labels else _MISSING_FEATURE))
         cells = pc.if_else(missing, _NOTHING, column)
+        if name not in labels and (bare := _without_unit(cells)) is not None:
+            cells = bare
         if found := _readings(cells):
             cleaned[name], readings[name] = cells, found
         elif pc.all(pc.or_(missing, pc.is_in(lower, pa.array(["true", "false", None])))).as_py():
@@ -72,6 +77,18 @@ def _cast(cells: Column) -> Column | None:
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+
+
+def _without_unit(cells: Column) -> Column | None:
+    """The bare numbers, if all have one unit: $5, 12% or 3 kg."""
+    first = _WITH_UNIT.fullmatch(next(iter(cells.drop_null()[:1].to_pylist()), ""))
+    if not first or not (first["before"] or first["after"]):
+        return None
+    before, after = (re.escape(first[side] or "") for side in ("before", "after"))
+    pattern = rf"^(-?){before}({LOOKS_NUMERIC.pattern}){after}$"
+    if not pc.all(pc.match_substring_regex(cells, pattern)).as_py():
+        return None
+    return pc.replace_substring_regex(cells, pattern, r"\1\2")
 
 
 def _read(cells: Column, mark: str) -> Column | None:

@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -26,10 +27,10 @@ MISTAKES = {
     "simulate abc data.csv": (1, "no column called speaker"),
     "prepare absent out.csv": (1, "not a folder"),
     "prepare . out.txt": (1, "must end in"),
-    "replay data.csv --brokers localhost:1 --topic t --rate 0": (2, "above 0"),
-    "replay data.csv --brokers localhost:1": (1, "topic"),
-    "run --brokers localhost:1 --topic t --accept all": (2, "lost-offsets"),
-    "run --brokers localhost:1 --topic t --set optimiser.enable=false": (1, "enabled"),
+    "replay data.csv --brokers BROKER --topic t --rate 0": (2, "above 0"),
+    "replay data.csv --brokers BROKER": (1, "topic"),
+    "run --brokers BROKER --topic t --accept all": (2, "lost-offsets"),
+    "run --brokers BROKER --topic t --set optimiser.enable=false": (1, "enabled"),
     "run --config absent.toml": (1, "absent.toml"),
     "inspect absent": (1, "absent"),
     "export absent m": (1, "absent"),
@@ -40,7 +41,9 @@ MISTAKES = {
 
 @pytest.mark.parametrize("command", MISTAKES)
 def test_a_mistake_gets_one_line_that_names_it(cli, command):
-    outcome = cli(command)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        outcome = cli(command.replace("BROKER", f"127.0.0.1:{deaf.getsockname()[1]}"))
     (line,) = [line for line in outcome.err.splitlines() if not line.startswith("note: ")]
     code, cause = MISTAKES[command]
     assert (outcome.code, outcome.out) == (code, "")

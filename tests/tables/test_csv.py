@@ -48,6 +48,8 @@ FORMS = {
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("label,", "label"),
     "trailing separator on the header": CLEAN.replace("label", "label,"),
     "header repeated": CLEAN.replace("no\n", "no\na,b,colour,label\n"),
+    "currency": CLEAN.replace("1.5", "$1.5").replace("-0.25", "-$0.25").replace("3,", "$3,"),
+    "units": EUROPEAN.replace("2000", "2 000\u00a0kg").replace("40", "40\u00a0kg"),
     "exponents": CLEAN.replace("2000", "+2E3"),
     **{f"{word} as missing": CLEAN.replace(",,", f",{word},") for word in ("NA", "NaN", "#N/A", "?", "inf")},
 }
