@@ -1,0 +1,95 @@
+"""From a labelled table to a network, with evolution or without."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral
+from random import Random
+from typing import Any, Self
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from stream_ecos.errors import InputError
+from stream_ecos.evolution.engine import Evaluator, Generation, Progress
+from stream_ecos.evolution.rbf.fitness import Fitness, centroids_of, plain_centroids
+from stream_ecos.evolution.rbf.network import Network
+from stream_ecos.evolution.rbf.operators import Breeder
+from stream_ecos.evolution.rbf.search import evolve
+from stream_ecos.evolution.rbf.space import Space
+
+THREADED_FROM = 200_000
+"""Values times classes below which handing a chromosome to a thread costs more than scoring it."""
+
+# The matrices are small, so BLAS threads gain nothing, and their number would change the rounding.
+_POOLS = ThreadpoolController()
+
+
+def require_integer(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) < 2**62:
+        raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """The settings of the genetic algorithm. `GARBFClassifier` describes them."""
+
+    population: int
+    generations: int
+    patience: int
+    max_centroids: int
+    folds: int
+    finalists: int
+
+    def __post_init__(self) -> None:
+        least = {"population": 4, "generations": 0}
+        for field in fields(self):
+            require_integer(field.name, getattr(self, field.name), least.get(field.name, 1))
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: parameters[field.name] for field in fields(cls)})
+
+
+def fit_plain(
+    matrix: np.ndarray, labels: np.ndarray, categorical: np.ndarray, each: int, seed: int
+) -> Network:
+    """A network of `each` K-means centroids a class. `labels` use every index from 0 to their highest."""
+    random = Random(seed)
+    with _POOLS.limit(limits=1, user_api="blas"):
+        space = Space.fitted(matrix, labels, categorical, random)
+        points = space.points(matrix)
+        return Network.solved(space, points, labels, *plain_centroids(points, labels, each, random))
+
+
+def fit_evolved(
+    matrix: np.ndarray,
+    labels: np.ndarray,
+    categorical: np.ndarray,
+    search: Search,
+    seed: int,
+    threads: int | None,
+    progress: Progress | None = None,
+) -> tuple[Network, list[Generation]]:
+    """A network whose centroids the genetic algorithm chose, and the run's history."""
+    random = Random(seed)
+    with _POOLS.limit(limits=1, user_api="blas"):
+        space = Space.fitted(matrix, labels, categorical, random)
+        points = space.points(matrix)
+        fitness = Fitness(points, labels, search.folds, random.getrandbits(64))
+        if points.size * len(fitness.candidates) < THREADED_FROM:
+            threads = 1
+        with Evaluator(fitness, lambda chromosome: chromosome, threads) as evaluate:
+            ranked, history = evolve(
+                Breeder(fitness.candidates, search.max_centroids, random),
+                evaluate,
+                random,
+                population=search.population,
+                generations=search.generations,
+                patience=search.patience,
+                progress=progress,
+            )
+        finalists = (
+            Network.solved(space, points, labels, *centroids_of(chromosome, points, labels))
+            for chromosome in ranked[: search.finalists]
+        )
+        return min(finalists, key=lambda network: network.left_out_error(points, labels)), history
