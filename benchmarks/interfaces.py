@@ -311,7 +311,9 @@ def main() -> None:
     if unknown := set(chosen) - set(groups):
         parser.error(f"no group {unknown.pop()}")
     print(
-        "| Feature and interface | Usual size | Time | At ten times the size | Growth |\n|---|--:|--:|--:|--:|"
+        "| Feature and interface | Usual size | Time | At ten times the size | Growth |",
+        "|---|--:|--:|--:|--:|",
+        sep="\n",
     )
     for name in chosen:
         with tempfile.TemporaryDirectory() as folder:

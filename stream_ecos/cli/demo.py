@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import socket
 import tempfile
 import threading
 import time
@@ -52,7 +51,7 @@ def demo(
         flags = {
             "kafka": {"brokers": brokers, "topic": _TOPIC},
             "checkpoint": {"state": stack.enter_context(tempfile.TemporaryDirectory(prefix="stream-ecos-"))},
-            "http": {"listen": listen or _free_address()},
+            "http": {"listen": listen or "127.0.0.1:0"},
         }
         # Settings meant for the user's own daemon, such as its credentials, must not reach this one.
         for name in [name for name in os.environ if re.match("(?i)STREAM_ECOS_(?!HTTP__)", name)]:
@@ -62,15 +61,23 @@ def demo(
         threads = stack.enter_context(ThreadPoolExecutor(2))
         stack.callback(stop_daemon.set)
         stack.callback(stop_feeding.set)
+        urls: list[str] = []
         learning = threads.submit(
-            daemon.run, settings, stop=stop_daemon, monitor=monitor, client_overrides=OVERRIDES
+            daemon.run,
+            settings,
+            stop=stop_daemon,
+            monitor=monitor,
+            client_overrides=OVERRIDES,
+            on_listening=urls.append,
         )
         table = read_corpus()
         _warm_up(table)
         while not (monitor.status().ready or _ended(learning) or stop_feeding.is_set()):
             time.sleep(0.05)
+        if stop_feeding.is_set():
+            return
 
-        show = Show(f"http://{settings.http.listen}", table.column("speaker") or [], seconds)
+        show = Show(urls[0], table.column("speaker") or [], seconds)
         feeding = threads.submit(_feed, table, brokers, rate, seconds, monitor, stop_feeding)
         with live_view(show) as update:
             while not (_ended(feeding) or _ended(learning)):
@@ -96,11 +103,6 @@ def _ended(task: Future) -> bool:
     if task.done():
         task.result()
     return task.done()
-
-
-def _free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def _warm_up(table: "Table") -> None:

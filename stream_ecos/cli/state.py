@@ -57,12 +57,13 @@ def export(
     key: Annotated[
         str | None, Option(metavar="TEXT", help="Which model, if there is one for each key.")
     ] = None,
+    generation: Annotated[int | None, Option(metavar="N", help="Default: the newest.")] = None,
 ) -> None:
     """Write a checkpoint's model to a file for stream_ecos.load."""
     from stream_ecos import save
     from stream_ecos.service.operations import export_model
 
-    model = export_model(state, key)
+    model = export_model(state, key, generation)
     save(model, out)
     say(f"wrote a {type(model).__name__} of {model.n_nodes:,} nodes to {out}")
 
