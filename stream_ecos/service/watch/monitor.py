@@ -8,6 +8,7 @@ from typing import Any
 
 from stream_ecos.estimators.learner import Answers
 from stream_ecos.evolution.engine import Generation
+from stream_ecos.service.records.reasons import Reason
 from stream_ecos.service.watch.health import Health, State
 from stream_ecos.service.watch.histogram import Histogram
 from stream_ecos.service.watch.history import History
@@ -45,7 +46,7 @@ class Monitor:
         self.started = time.time()
         self.rows = 0
         self.records = _zeros(*OUTCOMES)
-        self.dead_letter_reasons: Counter[str] = Counter()
+        self.dead_letter_reasons = _zeros(*map(str, Reason))
         self.unjoined_reasons = _zeros("expired", "unknown", "dropped")
         self.errors = _zeros("broker", "checkpoint", "produce")
         self.event_kinds = _zeros(*RESULTS, "drift", "rolled_back")
@@ -186,5 +187,5 @@ class Monitor:
             recent=self._history.recent(),
             events=tuple(self._marks),
             dead_letters=tuple(DeadLetter(*letter) for letter in tuple(self._dead_letters)),
-            dead_letter_reasons=dict(self.dead_letter_reasons),
+            dead_letter_reasons={why: n for why, n in dict(self.dead_letter_reasons).items() if n},
         )

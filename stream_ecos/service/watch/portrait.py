@@ -5,11 +5,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 MAP_NODES = 1500
 MAP_FEATURES = 128
 SHOWN_RELEVANCES = 12
 _NAME_CHARACTERS = 80
+_TARGET_BANDS = 8
+_SHRINKAGE = 0.05
 
 
 def portrait(model: Any) -> dict[str, Any]:
@@ -32,14 +35,12 @@ def _node_map(model: Any, relevances: dict[Any, float]) -> dict[str, Any]:
     wins = np.asarray(table["wins"][shown])
     nodes = np.column_stack(columns) if columns else np.zeros((len(wins), 1))
     if "label" in table:
-        labels = [str(label)[:_NAME_CHARACTERS] for label in table["label"][shown]]
-        values: list[Any] = labels
-        # With enough classes, look along the directions that part them rather than those of most variance.
-        names, groups = np.unique(labels, return_inverse=True)
-        guide = _group_means(nodes, groups) if len(names) > 2 else nodes
+        values = [str(label)[:_NAME_CHARACTERS] for label in table["label"][shown]]
+        groups = np.unique(values, return_inverse=True)[1]
     else:
-        values, guide = table["target"][shown].tolist(), nodes
-    x, y = (nodes @ _two_axes(guide)).T.round(4).tolist()
+        targets = table["target"][shown]
+        values, groups = targets.tolist(), targets.argsort().argsort() * _TARGET_BANDS // len(targets)
+    x, y = _project(nodes, groups).T.round(4).tolist()
     return {"x": x, "y": y, "values": values, "wins": wins.tolist()}
 
 
@@ -59,15 +60,14 @@ def _spread(column: np.ndarray) -> np.ndarray:
     return scaled - scaled.mean()
 
 
-def _group_means(nodes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each group's mean, weighted by the root of its size."""
-    sums = np.zeros((groups.max() + 1, nodes.shape[1]))
-    np.add.at(sums, groups, nodes)
-    return sums / np.sqrt(np.bincount(groups))[:, None]
-
-
-def _two_axes(points: np.ndarray) -> np.ndarray:
-    """The first two principal axes, as columns, signed so that the map does not flip between refreshes."""
-    _, vectors = np.linalg.eigh(points.T @ points)
-    axes = np.column_stack([vectors[:, ::-1], np.zeros(len(vectors))])[:, :2]
-    return axes * np.where(axes[abs(axes).argmax(axis=0), [0, 1]] < 0, -1, 1)
+def _project(nodes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Fisher's two best directions for parting the groups. Where there are fewer, variance decides."""
+    nodes = np.column_stack([nodes, np.zeros(len(nodes))]) / (nodes.std() or 1)
+    members = (groups[:, None] == np.unique(groups)).astype(float)
+    means = members @ (members.T @ nodes / members.sum(axis=0)[:, None])
+    between, within = means.T @ means, (nodes - means).T @ (nodes - means)
+    ridge = _SHRINKAGE * len(nodes) * np.eye(nodes.shape[1])
+    _, directions = scipy.linalg.eigh(between + 1e-3 * within, within + ridge)
+    places = nodes @ directions[:, [-1, -2]]
+    # An eigenvector's sign is arbitrary. Fix it, or the map would flip between refreshes.
+    return places * np.where((places**3).sum(axis=0) < 0, -100, 100)

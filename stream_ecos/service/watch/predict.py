@@ -6,6 +6,7 @@ from typing import Any
 
 from stream_ecos.errors import InputError
 from stream_ecos.estimators.learner import Answers, Rows
+from stream_ecos.service.records.documents import parse_json
 from stream_ecos.service.watch.desk import Desk, RefusedError
 
 ReadRows = Callable[[dict[str, Any]], Rows]
@@ -24,7 +25,9 @@ class Predictor:
 
     def answer(self, body: bytes, key: bytes | None, explain: bool) -> dict[str, Any]:
         """Answer a record as the predictions topic would, but learn nothing from it."""
-        document = _parse(body)
+        document = parse_json(body)
+        if not isinstance(document, dict):
+            raise InputError('expected a JSON object such as {"features": [0.1, 0.2]}')
         features = document.get("features")
         if features is not None:  # In a flat record, these two names would be features.
             explain = document.pop("explain", explain)
@@ -56,16 +59,6 @@ class Predictor:
             raise RefusedError(
                 413, f"{rows} rows are more than the {MAX_EXPLAINED_ROWS} that can be explained"
             )
-
-
-def _parse(body: bytes) -> dict[str, Any]:
-    try:
-        document = json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"the body is not JSON: {error}") from None
-    if not isinstance(document, dict):
-        raise InputError('expected a JSON object such as {"features": [0.1, 0.2]}')
-    return document
 
 
 def _as_mapping(row: Any) -> Any:

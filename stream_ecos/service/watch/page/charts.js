@@ -127,26 +127,28 @@ function colourTargets(targets, format) {
 }
 
 export function nodeMap(canvas, legend, map, format) {
+  const colouring = typeof map?.values[0] === "number" ? colourTargets : colourClasses;
+  const { colour, entries } = colouring(map?.values ?? [], format);
+  legend.replaceChildren(...entries.map(([text, tone]) => {
+    const entry = legendEntry("●", text);
+    entry.style.setProperty("--tone", tone);
+    return entry;
+  }));
   const { width, height } = canvas.getBoundingClientRect();
   [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-  legend.replaceChildren();
   if (!map) return;
-  const { colour, entries } =
-    typeof map.values[0] === "string" ? colourClasses(map.values) : colourTargets(map.values, format);
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   const x = scale(Math.min(...map.x), Math.max(...map.x), 10, width - 10);
   const y = scale(Math.min(...map.y), Math.max(...map.y), height - 10, 10);
   const radius = scale(0, Math.sqrt(Math.max(...map.wins)), map.x.length < 200 ? 3.5 : 1.8, 6.5);
   map.values.forEach((value, i) => {
+    const faint = colour(value) === OTHER;
     pen.fillStyle = colour(value);
-    pen.globalAlpha = pen.fillStyle === OTHER ? 0.3 : 0.8;
+    pen.globalAlpha = faint ? 0.25 : 0.85;
+    pen.globalCompositeOperation = faint ? "destination-over" : "source-over";
     pen.beginPath();
     pen.arc(x(map.x[i]), y(map.y[i]), radius(Math.sqrt(map.wins[i])), 0, 2 * Math.PI);
     pen.fill();
   });
-  for (const [text, tone] of entries) {
-    legend.append(legendEntry("●", text));
-    legend.lastChild.style.setProperty("--tone", tone);
-  }
 }

@@ -109,7 +109,7 @@ function showDecisions(status) {
       pill(event.kind, VERDICT_TONES[event.kind]),
       words(event.reason),
       count(event.learned),
-      change("loss", number),
+      change("loss", (loss) => loss?.toPrecision(3) ?? "–"),
       change("nodes", whole),
       history?.length ? sparkline(history.map((line) => line.best_fitness)) : "–",
     ];
@@ -148,7 +148,7 @@ function showStatus() {
 
 function showModel(model) {
   const { relevances = [], parameters = {} } = model;
-  const bars = relevances.map(([name, value]) => [name, value / relevances[0][1], number(value)]);
+  const bars = relevances.map(([name, value]) => [name, value / relevances[0][1], percent(value)]);
   fillBars($("relevances"), bars, "size", "None to show.");
   $("relevance-note").textContent = bars.length ? `top ${bars.length} of ${whole(model.features)}` : "";
   $("map-note").textContent = model.error ?? `${whole(model.nodes)} nodes, version ${model.version}`;
