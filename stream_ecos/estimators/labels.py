@@ -1,0 +1,115 @@
+"""From the user's labels, targets and sample weights to numbers."""
+
+import math
+import numbers
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from stream_ecos.errors import InputError
+
+MAX_CLASSES = 10_000
+MAX_WEIGHT = 1e15
+
+
+def as_list(column: Any, what: str) -> list[Any]:
+    """A list, series or 1-D array as Python values, with None for nulls."""
+    if isinstance(column, list):
+        return column
+    if (
+        getattr(column, "ndim", 1) != 1
+        or isinstance(column, str | Mapping)
+        or not isinstance(column, Iterable)
+    ):
+        raise InputError(
+            f"expected {what} as a list, series or 1-D array, not a {type(column).__name__} of shape {np.shape(column)}"
+        )
+    if isinstance(column, np.ndarray):
+        return column.tolist()
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return list(column)
+    values = series.to_list()
+    for row in np.flatnonzero(series.is_null().to_numpy()):
+        values[row] = None
+    return values
+
+
+def sample_weights(w: Any, rows: int) -> np.ndarray:
+    if w is None:
+        return np.ones(rows)
+    try:
+        weights = np.array(np.broadcast_to(np.asarray(w, np.float64), rows))
+    except (TypeError, ValueError):
+        raise InputError(f"expected one sample weight, or one for each of the {rows} rows") from None
+    if not np.all((weights >= 0) & (weights <= MAX_WEIGHT)):
+        raise InputError(f"sample weights must lie between 0 and {MAX_WEIGHT:g}")
+    return weights
+
+
+def regression_targets(targets: list[Any]) -> np.ndarray:
+    """Targets as float64, with NaN for a row that has none."""
+    for kind in set(map(type, targets)):
+        if not issubclass(kind, numbers.Real | np.bool_ | type(None)):
+            raise InputError(f"a regression target must be a number, not a {kind.__name__}")
+    try:
+        values = np.array(targets, np.float64)
+    except OverflowError:
+        raise InputError("a regression target is too large for a float") from None
+    return np.where(np.isfinite(values), values, math.nan)
+
+
+class Labels:
+    """The classes that a model has learned, numbered in order of arrival. None and NaN mean no label."""
+
+    def __init__(self, classes: Iterable[Hashable] = ()) -> None:
+        self.classes: list[Any] = []
+        self.index: dict[Hashable, float] = {}
+        self.accept(list(classes))
+
+    def accept(self, new: list[Any]) -> None:
+        if new:
+            self.index.update((label, float(number)) for number, label in enumerate(new, len(self.classes)))
+            self.classes = self.classes + new
+
+    def numbers(self, labels: list[Any]) -> tuple[np.ndarray, list[Any]]:
+        """Each label's number (NaN for no label), and the new classes that `accept` must be given first."""
+        try:
+            distinct = dict.fromkeys(labels, math.nan)
+        except TypeError as error:
+            raise InputError(f"a label must be a string, number or bool ({error})") from None
+        new: list[Any] = []
+        for label in distinct:
+            if label in self.index:
+                distinct[label] = self.index[label]
+            elif label is not None and type(label).__name__ != "NAType" and label == label:
+                if len(self.classes) + len(new) >= MAX_CLASSES:
+                    raise InputError(
+                        f"label {label!r} would be one more than the limit of {MAX_CLASSES:,} classes"
+                    )
+                if label in (math.inf, -math.inf):
+                    raise InputError("a label cannot be infinite")
+                distinct[label] = len(self.classes) + len(new)
+                new.append(label.item() if isinstance(label, np.generic) else label)
+        return np.fromiter(map(distinct.__getitem__, labels), np.float64, len(labels)), new
+
+    def decode(self, class_numbers: np.ndarray) -> np.ndarray:
+        """An object array of labels, with None for -1."""
+        return np.fromiter([*self.classes, None], object)[class_numbers.astype(np.int64)]
+
+
+def to_json(name: Any) -> Any:
+    """A label or feature name as JSON that `from_json` reads back with its type."""
+    if type(name) is tuple:
+        return [to_json(part) for part in name]
+    if name is None or type(name) in (str, int, bool) or (type(name) is float and math.isfinite(name)):
+        return name
+    raise InputError(
+        f"cannot save {name!r}: labels and feature names must be strings, numbers, bools or tuples of them"
+    )
+
+
+def from_json(name: Any) -> Any:
+    return tuple(map(from_json, name)) if isinstance(name, list) else name

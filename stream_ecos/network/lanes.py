@@ -1,0 +1,236 @@
+"""Sixteen float32 values as one numba value, so that kernels spell out their own SIMD.
+
+LLVM maps the type to whatever vector registers the processor has. Every operation is lane by lane or a
+fixed tree, so results do not depend on how a compiler would have reordered a loop. Wherever an operation
+takes lanes, a number stands for that number in every lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 16
+
+kernel: Callable[[Callable[..., Any]], Any] = njit(
+    _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+"""Compiles a function that allocates nothing, raises nothing and is called only by other kernels."""
+
+_INT = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_INTS = ir.VectorType(_INT, WIDTH)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("stream_ecos.lanes")
+
+
+_LANES = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _widen(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    widened = []
+    for kind, value in zip(signature.args, arguments, strict=True):
+        if kind != _LANES:
+            value = builder.insert_element(
+                _FLOATS(None), context.cast(builder, value, kind, types.float32), _INT(0)
+            )
+            value = builder.shuffle_vector(value, value, _INTS(None))
+        widened.append(value)
+    return widened
+
+
+def _operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turns `emit(builder, *vectors)` into a function for kernels that returns a `result`."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def stub(*_: Any) -> Any:
+            raise TypeError(f"{emit.__name__} works only inside a kernel")
+
+        def typer(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+            return result
+
+        type_callable(stub)(lambda context: typer)
+        lower_builtin(stub, types.VarArg(types.Any))(lambda *call: emit(call[1], *_widen(*call)))
+        return stub
+
+    return define
+
+
+def _arithmetic(function: Any, instruction: str) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        return _LANES if _LANES in (a, b) else None
+
+    type_callable(function)(lambda context: typer)
+    for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(function, *pair)(lambda *call: getattr(call[1], instruction)(*_widen(*call)))
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _arithmetic(getattr(operator, _name), _instruction)
+    _arithmetic(getattr(operator, f"i{_name}"), _instruction)
+
+
+def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
+    signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{WIDTH}f32")
+    return builder.call(function, vectors)
+
+
+def _each(value: float, kind: Any = _FLOATS) -> Any:
+    return kind([value] * WIDTH)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    for step in (8, 4, 2, 1):
+        vector = combine(
+            vector, builder.shuffle_vector(vector, vector, _INTS([i ^ step for i in range(WIDTH)]))
+        )
+    return builder.extract_element(vector, _INT(0))
+
+
+def _polynomial(builder: Any, x: Any, *coefficients: float) -> Any:
+    """Horner's rule, highest power first."""
+    result = _each(coefficients[0])
+    for coefficient in coefficients[1:]:
+        result = _llvm(builder, "fmuladd", result, x, _each(coefficient))
+    return result
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    pairs = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
+    index = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, array_type, array, index), _FLOATS.as_pointer()
+    )
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The sixteen values of a C-ordered float32 `array` that start at the tuple `index`."""
+    return _LANES(array, index), lambda *call: call[1].load(_pointer(*call), align=4)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
+
+    return types.void(array, index, _LANES), emit
+
+
+@_operation(_LANES)
+def splat(builder: Any, value: Any) -> Any:
+    return value
+
+
+@_operation(_LANES)
+def count_from(builder: Any, start: Any) -> Any:
+    return builder.fadd(start, _FLOATS([float(lane) for lane in range(WIDTH)]))
+
+
+@_operation(_LANES)
+def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c"""
+    return _llvm(builder, "fmuladd", a, b, c)
+
+
+@_operation(_LANES)
+def magnitude(builder: Any, a: Any) -> Any:
+    return _llvm(builder, "fabs", a)
+
+
+@_operation(_LANES)
+def sqrt(builder: Any, a: Any) -> Any:
+    return _llvm(builder, "sqrt", a)
+
+
+minimum = _operation(_LANES)(_smaller)
+maximum = _operation(_LANES)(_larger)
+
+
+@_operation(_LANES)
+def clip(builder: Any, a: Any, low: Any, high: Any) -> Any:
+    return _smaller(builder, _larger(builder, a, low), high)
+
+
+@_operation(_LANES)
+def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+@_operation(_LANES)
+def if_nan(builder: Any, a: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_unordered("uno", a, a), then, otherwise)
+
+
+@_operation(types.int64)
+def bits_at_most(builder: Any, a: Any, b: Any) -> Any:
+    """An integer whose bit i tells whether a[i] <= b[i]."""
+    return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(WIDTH)), ir.IntType(64))
+
+
+@_operation(types.float32)
+def total(builder: Any, a: Any) -> Any:
+    return _fold(builder, a, builder.fadd)
+
+
+@_operation(types.float32)
+def largest(builder: Any, a: Any) -> Any:
+    return _fold(builder, a, lambda x, y: _larger(builder, x, y))
+
+
+@_operation(_LANES)
+def exp(builder: Any, a: Any) -> Any:
+    """e ** a to five digits, for a <= 0. It stops at e ** -30, which keeps products clear of denormals."""
+    twos = builder.fmul(_larger(builder, a, _each(-30.0)), _each(1.4426950409))
+    whole = builder.fptosi(builder.fsub(twos, _each(0.5)), _INTS)
+    rest = builder.fmul(builder.fsub(twos, builder.sitofp(whole, _FLOATS)), _each(0.6931471806))
+    power = builder.shl(builder.add(whole, _each(127, _INTS)), _each(23, _INTS))
+    series = _polynomial(builder, rest, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0)
+    return builder.fmul(series, builder.bitcast(power, _FLOATS))
+
+
+@_operation(_LANES)
+def log(builder: Any, a: Any) -> Any:
+    """ln(a) to five digits, for a > 0: with a = m * 2 ** n and m near 1, it is n ln 2 + 2 atanh((m-1)/(m+1))."""
+    bits = builder.bitcast(a, _INTS)
+    twos = builder.ashr(builder.sub(bits, _each(0x3F3504F3, _INTS)), _each(23, _INTS))
+    m = builder.bitcast(builder.sub(bits, builder.shl(twos, _each(23, _INTS))), _FLOATS)
+    t = builder.fdiv(builder.fsub(m, _each(1.0)), builder.fadd(m, _each(1.0)))
+    series = builder.fmul(t, _polynomial(builder, builder.fmul(t, t), 2 / 5, 2 / 3, 2.0))
+    return _llvm(builder, "fmuladd", builder.sitofp(twos, _FLOATS), _each(0.6931471806), series)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit."""
+    return types.int64(types.int64), lambda *call: call[1].cttz(call[3][0], ir.IntType(1)(0))
+
+
+@intrinsic
+def bits_of(_: Any, value: Any) -> Any:
+    """A float64's bit pattern."""
+    return types.int64(types.float64), lambda *call: call[1].bitcast(call[3][0], ir.IntType(64))

@@ -1,0 +1,45 @@
+"""A network's parameters and their limits."""
+
+import dataclasses
+import numbers
+from typing import Literal
+
+from stream_ecos.errors import InputError
+
+Rules = Literal["adaptive", "paper"]
+
+_LIMITS = {
+    "max_nodes": (1, 10_000_000),
+    "active_nodes": (1, 16),
+    "relevance_rate": (0, 0.2),
+    "linear_rate": (0, 10),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameters:
+    """See `SECoSClassifier` for what each means. Those without limits of their own lie in [0, 1]."""
+
+    max_nodes: int
+    active_nodes: int
+    sensitivity_threshold: float
+    error_threshold: float
+    learning_rate_one: float
+    learning_rate_two: float
+    aggregation_distance: float
+    aggregation_difference: float
+    relevance_rate: float
+    linear_rate: float
+    rules: Rules
+
+    def __post_init__(self) -> None:
+        if self.rules not in ("adaptive", "paper"):
+            raise InputError(f"rules must be 'adaptive' or 'paper', not {self.rules!r}")
+        for field in dataclasses.fields(self)[:-1]:
+            value, (low, high) = getattr(self, field.name), _LIMITS.get(field.name, (0, 1))
+            kind, noun = (
+                (numbers.Integral, "a whole number") if field.type is int else (numbers.Real, "a number")
+            )
+            if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
+                raise InputError(f"{field.name} must be {noun} from {low} to {high:,}, not {value!r}")
+            object.__setattr__(self, field.name, field.type(value))  # type: ignore[operator]
