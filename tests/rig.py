@@ -1,7 +1,9 @@
 """Apache Kafka and the daemon as child processes, for tests and benchmarks."""
 
+import contextlib
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -29,19 +31,16 @@ def wait_for(condition, what="the condition", seconds=120):
 
 
 def free_port():
-    """A free loopback port whose successor is free too."""
+    """A free loopback port whose two successors are free too, below those that outgoing connections take."""
     while True:
-        with socket.socket() as first, socket.socket() as second:
-            first.bind(("127.0.0.1", 0))
-            port = first.getsockname()[1]
-            try:
-                second.bind(("127.0.0.1", port + 1))
-            except (OSError, OverflowError):
-                continue
+        port = 10_000 + secrets.randbelow(20_000)
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            for offset in range(3):
+                stack.enter_context(socket.create_server(("127.0.0.1", port + offset)))
             return port
 
 
-def _listening(port):
+def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
@@ -68,7 +67,7 @@ class Broker:
         with log.open("ab") as output:
             command = [LOCAL_KAFKA, str(self.port), self.folder, *self._properties]
             self._process = subprocess.Popen(command, stdout=output, stderr=output)
-        wait_for(lambda: _listening(self.port) or self._process.poll() is not None, "Kafka", 600)
+        wait_for(lambda: listening(self.port) or self._process.poll() is not None, "Kafka", 600)
         if self._process.poll() is not None:
             raise RuntimeError(f"Kafka did not start:\n{log.read_text()}")
 

@@ -1,0 +1,1 @@
+"""All that talks to Kafka: the group, the topics, reading and writing."""

@@ -1,0 +1,103 @@
+"""Writing predictions and dead letters, and knowing how many the broker has confirmed."""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from kafka import errors
+
+from stream_ecos.service.clients import BrokerError, Clients
+from stream_ecos.service.records.decoder import MAX_KEY_BYTES
+from stream_ecos.service.records.reasons import Reason
+from stream_ecos.service.records.record import Source
+from stream_ecos.service.settings import KafkaSettings
+
+_MAX_UNCONFIRMED_BYTES = 32 * 2**20
+_MESSAGE_OVERHEAD_BYTES = 1000
+"""What kafka-python keeps for each message besides its bytes."""
+_HEADROOM_BYTES = 2048
+"""For a batch's framing and our headers."""
+_MAX_DETAIL_BYTES = 1000
+_Message = tuple[str, bytes, bytes | None, list[tuple[str, bytes]] | None, int]
+
+
+class Outbox:
+    """The producer retries for as long as it takes. Its buffer has no limit, so the loop stops at `full`."""
+
+    def __init__(
+        self, settings: KafkaSettings, clients: Clients, topics: Mapping[str, tuple[int, int]]
+    ) -> None:
+        self.queued = 0
+        self.confirmed = 0
+        """The first so many of those queued are all on the broker."""
+        self._answers, self._dead_letters = settings.predictions, settings.dead_letters
+        self._answer_partitions, answer_limit = topics[self._answers]
+        self._dead_partitions, dead_limit = topics[self._dead_letters]
+        self.max_answer_bytes = answer_limit - _HEADROOM_BYTES
+        self._max_dead_bytes = dead_limit - _HEADROOM_BYTES
+        self._unsent: deque[_Message] = deque()
+        self._sent: deque[tuple[Any, int]] = deque()
+        self._bytes = 0
+        self._producer = clients.producer(
+            acks="all",
+            enable_idempotence=False,
+            max_in_flight_requests_per_connection=1,
+            delivery_timeout_ms=2**62,
+            max_block_ms=200,
+            linger_ms=5,
+            batch_size=min(2**18, answer_limit // 2, dead_limit // 2),
+            max_request_size=max(answer_limit, dead_limit),
+        )
+
+    @property
+    def full(self) -> bool:
+        return bool(self._unsent) or self._bytes > _MAX_UNCONFIRMED_BYTES
+
+    def answer(self, source: Source, value: bytes) -> None:
+        self._unsent.append(
+            (self._answers, value, source.key, None, source.partition % self._answer_partitions)
+        )
+        self.queued += 1
+
+    def dead_letter(self, source: Source, reason: Reason, detail: str) -> None:
+        value, key = source.value or b"", source.key and source.key[:MAX_KEY_BYTES]
+        about = {
+            "reason": reason,
+            "topic": source.topic,
+            "partition": source.partition,
+            "offset": source.offset,
+        }
+        room = max(0, self._max_dead_bytes - len(key or b""))
+        if len(value) > room or key != source.key:
+            about["cut_from_bytes"] = len(value) + len(source.key or b"")
+        headers = [(name, str(text).encode()) for name, text in about.items()]
+        headers.append(("detail", detail.encode("ascii", "backslashreplace")[:_MAX_DETAIL_BYTES]))
+        partition = source.partition % self._dead_partitions
+        self._unsent.append((self._dead_letters, value[:room], key, headers, partition))
+        self.queued += 1
+
+    def pump(self) -> None:
+        """Hand the producer what is queued, and count what it has delivered. Raises if any was refused."""
+        unsent, sent, send = self._unsent, self._sent, self._producer.send
+        try:
+            while unsent:
+                message = unsent[0]
+                size = _MESSAGE_OVERHEAD_BYTES + len(message[1]) + len(message[2] or b"")
+                sent.append((send(*message), size))
+                self._bytes += size
+                unsent.popleft()
+        except (errors.KafkaTimeoutError, ValueError):
+            pass  # the producer does not know the topic just now, as when a broker restarts
+        except errors.KafkaError as error:
+            raise BrokerError(f"cannot write to {unsent[0][0]}: {error}") from error
+        while sent and sent[0][0].is_done:
+            future, size = sent.popleft()
+            if future.exception is not None:
+                raise BrokerError(
+                    f"cannot write to {self._answers} or {self._dead_letters}: {future.exception}"
+                )
+            self._bytes -= size
+            self.confirmed += 1
+
+    def close(self) -> None:
+        self._producer.close(timeout=1)

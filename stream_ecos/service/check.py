@@ -1,0 +1,82 @@
+"""Trying the settings against the broker and the state store, without changing either."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from kafka.errors import KafkaError
+
+from stream_ecos.errors import StreamEcosError
+from stream_ecos.service.broker.topics import MissingTopic, Topics
+from stream_ecos.service.clients import ClientOverrides, Clients, connection_failures
+from stream_ecos.service.settings import Settings
+from stream_ecos.service.shards.learners import first_model
+from stream_ecos.service.shards.resuming import check_state
+
+_TIMEOUT_MS = 4000
+
+
+@dataclass(frozen=True)
+class Finding:
+    ok: bool
+    text: str
+
+
+def check(settings: Settings) -> list[Finding]:
+    return [
+        *_check_broker(settings),
+        _attempt(partial(_state, settings)),
+        _attempt(partial(_model, settings)),
+    ]
+
+
+def _attempt(look: Callable[[], str]) -> Finding:
+    try:
+        return Finding(True, look())
+    except (StreamEcosError, KafkaError) as error:
+        return Finding(False, str(error))
+
+
+def _check_broker(settings: Settings) -> list[Finding]:
+    kafka = settings.kafka
+    clients = Clients(kafka, ClientOverrides(), _TIMEOUT_MS)
+    with connection_failures() as failures:
+        try:
+            consumer, admin = clients.consumer(), clients.admin()
+        except KafkaError as error:
+            return [Finding(False, f"cannot reach {kafka.brokers}: {failures[0] if failures else error}")]
+    assert admin is not None
+    with closing(consumer), admin:
+        topics = Topics(settings, consumer, admin)
+        return [
+            Finding(True, f"connected to {kafka.brokers} ({kafka.security_protocol})"),
+            _attempt(partial(_inputs, topics)),
+            *(_attempt(partial(_output, topics, name)) for name in (kafka.predictions, kafka.dead_letters)),
+        ]
+
+
+def _inputs(topics: Topics) -> str:
+    survey = topics.survey()
+    lines = []
+    for name, topic in survey.topics.items():
+        held = sum(survey.ends[name, n] - survey.earliest[name, n] for n in range(topic.partitions))
+        lines.append(f"topic {name} has {topic.partitions} partition(s) and about {held} record(s)")
+    return "; ".join(lines)
+
+
+def _output(topics: Topics, name: str) -> str:
+    try:
+        topics.describe([name])
+    except MissingTopic:
+        return f"topic {name} will be created"
+    return f"topic {name} exists"
+
+
+def _state(settings: Settings) -> str:
+    found = "holds a checkpoint that fits" if check_state(settings) else "holds no checkpoint yet"
+    return f"{settings.checkpoint.state} {found}"
+
+
+def _model(settings: Settings) -> str:
+    return f"new models are a {type(first_model(settings.model)).__name__}"

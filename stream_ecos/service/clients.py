@@ -1,0 +1,100 @@
+"""kafka-python's clients, configured from the settings."""
+
+import logging
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+
+from stream_ecos.errors import StreamEcosError
+from stream_ecos.service.settings import KafkaSettings, SettingsError
+
+
+class BrokerError(StreamEcosError):
+    """The broker refused something that the daemon cannot do without."""
+
+
+@dataclass(frozen=True)
+class ClientOverrides:
+    """kafka-python's keyword arguments, laid over ours. Without `admin`, topics must appear by themselves."""
+
+    common: Mapping[str, Any] = field(default_factory=dict)
+    consumer: Mapping[str, Any] = field(default_factory=dict)
+    producer: Mapping[str, Any] = field(default_factory=dict)
+    admin: bool = True
+
+
+def connection(settings: KafkaSettings) -> dict[str, Any]:
+    """The keyword arguments that take any of kafka-python's clients to the brokers."""
+    config: dict[str, Any] = {
+        "bootstrap_servers": settings.brokers.split(","),
+        "security_protocol": settings.security_protocol,
+    }
+    if settings.security_protocol.endswith("SSL"):
+        config["ssl_context"] = _tls(settings)
+    if settings.password:
+        config["sasl_mechanism"] = settings.sasl_mechanism
+        config["sasl_plain_username"] = settings.username
+        config["sasl_plain_password"] = settings.password.get_secret_value()
+    return config
+
+
+def _tls(settings: KafkaSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.certificate_file:
+            password = settings.key_password.get_secret_value() if settings.key_password else ""
+            context.load_cert_chain(settings.certificate_file, settings.key_file, password)
+    except OSError as error:
+        raise SettingsError(
+            f"cannot use kafka.ca_file, certificate_file, key_file or key_password: {error}"
+        ) from None
+    return context
+
+
+class Clients:
+    """Each constructor blocks until a broker answers: for ever, backing off, unless `timeout_ms` is given."""
+
+    def __init__(
+        self, settings: KafkaSettings, overrides: ClientOverrides, timeout_ms: int | None = None
+    ) -> None:
+        self._overrides = overrides
+        self._common = connection(settings) | {
+            "client_id": "stream-ecos",
+            "bootstrap_timeout_ms": timeout_ms,
+            "reconnect_backoff_max_ms": 2000,
+            **overrides.common,
+        }
+        self._data = {"allow_auto_create_topics": not overrides.admin, "metrics_enabled": False}
+
+    def consumer(self, **config: Any) -> KafkaConsumer:
+        safe = {"enable_auto_commit": False, "auto_offset_reset": "none", "isolation_level": "read_committed"}
+        return KafkaConsumer(**{**self._common, **self._data, **safe, **config, **self._overrides.consumer})
+
+    def producer(self, **config: Any) -> KafkaProducer:
+        return KafkaProducer(**{**self._common, **self._data, **config, **self._overrides.producer})
+
+    def admin(self) -> KafkaAdminClient | None:
+        return KafkaAdminClient(**self._common, request_timeout_ms=10_000) if self._overrides.admin else None
+
+
+@contextmanager
+def connection_failures() -> Iterator[list[Exception]]:
+    """A list that holds the latest reason why a connection failed, which kafka-python only logs."""
+    latest: list[Exception] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        causes = [cause for cause in record.args or () if isinstance(cause, Exception)]
+        if causes and str(record.msg).startswith("Connection failed"):
+            latest[:] = causes
+        return True
+
+    logger = logging.getLogger("kafka.net.manager")
+    logger.addFilter(note)
+    try:
+        yield latest
+    finally:
+        logger.removeFilter(note)

@@ -1,0 +1,113 @@
+"""Starting and stopping the daemon."""
+
+import gc
+import logging
+import signal
+import threading
+from collections.abc import Callable, Collection
+from concurrent.futures import wait
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from kafka.errors import SaslAuthenticationFailedError
+
+from stream_ecos.estimators.learner import Rows
+from stream_ecos.service.background import in_background
+from stream_ecos.service.broker.inbox import Inbox
+from stream_ecos.service.broker.membership import Membership
+from stream_ecos.service.broker.outbox import Outbox
+from stream_ecos.service.clients import BrokerError, ClientOverrides, Clients, connection_failures
+from stream_ecos.service.loop import Loop, Stopped, Waiter
+from stream_ecos.service.records.decoder import Decoder
+from stream_ecos.service.records.reasons import Reason, Rejection
+from stream_ecos.service.records.shape import mismatch
+from stream_ecos.service.records.values import for_learner
+from stream_ecos.service.settings import Accept, Settings
+from stream_ecos.service.shards.holdings import Holdings
+from stream_ecos.service.shards.learners import first_model, warm_up
+from stream_ecos.service.shards.pipeline import Context
+from stream_ecos.service.shards.resuming import check_state
+from stream_ecos.service.watch.monitor import Monitor
+from stream_ecos.service.watch.server import HttpServer
+
+log = logging.getLogger(__name__)
+_CLOSE_SECONDS = 1.5
+
+
+def run(
+    settings: Settings,
+    *,
+    until_end: bool = False,
+    accept: Collection[Accept] = (),
+    stop: threading.Event | None = None,
+    monitor: Monitor | None = None,
+    client_overrides: ClientOverrides | None = None,
+    on_listening: Callable[[str], None] | None = None,
+) -> None:
+    """Learn from the topic until `stop` is set or, without one, until SIGTERM or SIGINT.
+
+    With `until_end`, return once all that the topic held at the start is processed and checkpointed.
+    """
+    own_process = stop is None
+    stop = stop or _stop_on_signals()
+    monitor = monitor or Monitor(settings.kafka.topic, settings.model.regression, settings.model.per == "key")
+    clients = Clients(settings.kafka, client_overrides or ClientOverrides())
+    decoder, holdings, waiter = Decoder(settings), Holdings(settings), Waiter(stop, monitor)
+    membership = Membership(settings, clients, wait_for_topics=not until_end)
+    closers: list[Callable[[], None]] = []
+    read_rows = partial(_read_rows, decoder, holdings)
+    with HttpServer(settings.http, monitor, read_rows, holdings.load_stored) as server, suppress(Stopped):
+        log.info("Listening on %s", server.url, extra={"topic": settings.kafka.topic})
+        if on_listening:
+            on_listening(server.url)
+        try:
+            model = waiter.result(in_background(first_model, settings.model))
+            waiter.result(in_background(check_state, settings))
+            waiter.result(in_background(warm_up, settings.model))
+            monitor.set_state("connecting")
+            _connect(membership, waiter)
+            inbox = Inbox(waiter.result(in_background(partial(clients.consumer, fetch_max_wait_ms=100))))
+            closers.append(inbox.close)
+            outbox = waiter.result(in_background(Outbox, settings.kafka, clients, membership.outputs))
+            closers.append(outbox.close)
+            if own_process:
+                gc.freeze()  # each full collection would otherwise visit all that numba and river imported
+            context = Context(settings, frozenset(accept), monitor, decoder, model, outbox)
+            Loop(context, membership, inbox, outbox, holdings, waiter).run(until_end)
+        finally:
+            monitor.set_state("stopping")
+            membership.leave()
+            wait([*waiter.watched, *map(in_background, closers)], _CLOSE_SECONDS)
+    log.info("Stopped")
+
+
+def _stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def _connect(membership: Membership, waiter: Waiter) -> None:
+    """Wait for a broker and the topics for as long as it takes, unless it says that the login is wrong."""
+
+    def connected() -> bool:
+        if failures and isinstance(failures[0], SaslAuthenticationFailedError):
+            raise BrokerError(f"the broker refused kafka.username or kafka.password: {failures[0]}")
+        return bool(membership.outputs)
+
+    with connection_failures() as failures:
+        waiter.watched.append(in_background(membership.serve))
+        waiter.until(connected)
+
+
+def _read_rows(decoder: Decoder, holdings: Holdings, document: dict[str, Any]) -> Rows:
+    """The rows of a request to /predict, read as they would be on the topic."""
+    rows, _, width = decoder.rows(document)
+    if not rows:
+        raise Rejection(Reason.NO_FEATURES, "the request has no features")
+    widths = {shard.shape.settled["width"] for shard in holdings} - {None}
+    if widths and width not in (None, *widths):
+        raise mismatch("width", width, min(widths))
+    return for_learner(list(rows))

@@ -1,0 +1,271 @@
+"""The consume loop: follow the group, read, learn, answer, checkpoint."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, wait
+from typing import Any
+
+from stream_ecos.service.background import in_background
+from stream_ecos.service.broker.inbox import Inbox, OffsetsLost, Partition
+from stream_ecos.service.broker.membership import Assignment, Membership, Rebalance
+from stream_ecos.service.broker.outbox import Outbox
+from stream_ecos.service.broker.survey import Survey
+from stream_ecos.service.optimiser.scheduler import Scheduler
+from stream_ecos.service.settings import Accept
+from stream_ecos.service.shards.holdings import Holdings
+from stream_ecos.service.shards.pipeline import Context
+from stream_ecos.service.shards.shard import Shard
+from stream_ecos.service.state.generations import Fenced
+from stream_ecos.service.state.store import Damaged
+from stream_ecos.service.watch.monitor import Monitor
+
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.05
+_PAUSE_SECONDS = 0.005
+_STOP_SECONDS = 6.0
+_STUCK_SECONDS = 10.0
+_POLL_RECORDS = {"topic": 2000, "key": 500}
+"""Each record of a poll may bring another model into memory."""
+
+
+class Stopped(Exception):
+    """A stop was asked for during a wait."""
+
+
+class Waiter:
+    """Waits on the loop's thread that keep its heartbeat going, and end on a stop or a failure elsewhere."""
+
+    def __init__(self, stop: threading.Event, monitor: Monitor) -> None:
+        self.stop = stop
+        self.watched: list[Future[Any]] = []
+        self._monitor = monitor
+
+    def beat(self) -> None:
+        self._monitor.beat()
+        for future in self.watched:
+            if future.done():
+                future.result()
+
+    def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            self.beat()
+            if self.stop.is_set():
+                raise Stopped
+            time.sleep(0.01)
+
+    def result(self, future: Future[Any]) -> Any:
+        self.until(future.done)
+        return future.result()
+
+
+class Loop:
+    def __init__(
+        self,
+        context: Context,
+        membership: Membership,
+        inbox: Inbox,
+        outbox: Outbox,
+        holdings: Holdings,
+        waiter: Waiter,
+    ) -> None:
+        self._context = context
+        self._settings = context.settings
+        self._monitor = context.monitor
+        self._membership = membership
+        self._inbox = inbox
+        self._outbox = outbox
+        self._holdings = holdings
+        self._waiter = waiter
+        self._scheduler = Scheduler(context.settings.optimiser, context.monitor)
+        self._standing: Assignment | Rebalance | None = None
+        self._survey = self._latest_survey()
+        self._reading = False
+        self._confirmed = 0, time.monotonic()
+        self._in_touch = True
+
+    def run(self, until_end: bool) -> None:
+        ends = self._survey.ends if until_end else None
+        try:
+            while not self._waiter.stop.is_set():
+                self._waiter.beat()
+                try:
+                    self._turn()
+                    if ends is not None and self._reached(ends) and self._finish():
+                        return
+                except (Fenced, Damaged) as error:
+                    self._give_way(error)
+        except Stopped:
+            pass
+        finally:
+            self._scheduler.close()
+        self._monitor.set_state("stopping")
+        try:
+            if not self._save_all(_STOP_SECONDS):
+                log.warning("Stopping without a last checkpoint: the next start goes on from the one before")
+        except Fenced as error:
+            log.warning("Stopping without a last checkpoint: %s", error)
+
+    def _turn(self) -> None:
+        if (standing := self._membership.standing) is not self._standing:
+            self._standing = standing
+            self._take_up(standing) if isinstance(standing, Assignment) else self._hand_over(standing)
+        if self._membership.survey is not self._survey:
+            self._follow_survey()
+        if self._reading and not self._outbox.full and not self._holdings.overfull:
+            self._consume()
+        else:
+            time.sleep(_PAUSE_SECONDS if self._reading else _POLL_SECONDS)
+        self._outbox.pump()
+        self._scheduler.turn(shard.models for shard in self._holdings)
+        self._checkpoint(now=False)
+        self._report()
+
+    def _consume(self) -> None:
+        self._inbox.pause([partition for shard in self._holdings for partition in shard.ahead()])
+        hurried = any(shard.draft for shard in self._holdings)
+        try:
+            polled = self._inbox.poll(
+                _PAUSE_SECONDS if hurried else _POLL_SECONDS, _POLL_RECORDS[self._settings.model.per]
+            )
+        except OffsetsLost as error:
+            return self._skip_lost(error.partitions)
+        for partition, sources in polled.items():
+            shard = self._holdings.of(partition)
+            shard.consume(sources)
+            self._holdings.trim(shard)
+            self._outbox.pump()
+            self._monitor.latency(time.time() - sources[0].timestamp / 1000, len(sources))
+        for shard in self._holdings:
+            if shard.shape.overdue:
+                shard.release_held()
+
+    def _checkpoint(self, now: bool) -> None:
+        self._holdings.checkpoint(self._outbox.queued, self._outbox.confirmed, self._membership.commit, now)
+
+    def _save_all(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not self._holdings.saved and time.monotonic() < deadline:
+            self._monitor.beat()
+            self._outbox.pump()
+            self._checkpoint(now=True)
+            time.sleep(0.001)
+        return self._holdings.saved
+
+    def _reached(self, ends: dict[Partition, int]) -> bool:
+        offsets = self._holdings.offsets
+        return self._reading and all(
+            offset >= ends.get(partition, 0) for partition, offset in offsets.items()
+        )
+
+    def _finish(self) -> bool:
+        for shard in self._holdings:
+            shard.release_held(everything=True)
+        while not self._save_all(_POLL_SECONDS):
+            if self._waiter.stop.is_set():
+                return False
+        return True
+
+    def _hand_over(self, rebalance: Rebalance) -> None:
+        """Stop reading and checkpoint, but keep the shards: most will come back to us."""
+        self._reading = False
+        try:
+            if not rebalance.evicted:
+                self._save_all(min(self._settings.kafka.session_timeout_seconds / 2, 2))
+        finally:
+            rebalance.released.set()
+
+    def _take_up(self, assignment: Assignment) -> None:
+        self._reading = False
+        kept = [shard for shard in self._holdings if shard.partition in assignment.shards]
+        checks = {shard: in_background(shard.generations.check_owner) for shard in kept}
+        self._waiter.until(lambda: all(check.done() for check in checks.values()))
+        for shard in self._holdings:
+            if shard not in checks or checks[shard].exception():
+                self._holdings.drop(shard)
+        if new := assignment.shards - self._holdings.shards.keys():
+            self._monitor.set_state("restoring")
+            opening = [
+                in_background(Shard.open, number, self._context, assignment.committed) for number in new
+            ]
+            self._waiter.until(lambda: not wait(opening, timeout=0).not_done)
+            for future in opening:
+                self._holdings.add(future.result())
+        self._follow_survey(fresh_positions=True)
+        for shard in self._holdings:
+            self._membership.commit(shard.saved)
+        self._reading = bool(assignment.shards)
+        names = [shard.name for shard in self._holdings]
+        log.info("Learning" if names else "Standing by", extra={"shards": names})
+
+    def _give_way(self, error: Fenced | Damaged) -> None:
+        """Let go of everything if someone has claimed a shard: only the group knows which of us should."""
+        try:
+            for shard in self._holdings if isinstance(error, Damaged) else ():
+                shard.generations.check_owner()
+        except Fenced as fenced:
+            error = fenced
+        if not isinstance(error, Fenced):
+            raise error
+        log.warning("Joining the group again: %s", error)
+        self._reading = False
+        for shard in self._holdings:
+            self._holdings.drop(shard)
+        self._membership.rejoin()
+
+    def _latest_survey(self) -> Survey:
+        assert self._membership.survey is not None
+        return self._membership.survey
+
+    def _follow_survey(self, fresh_positions: bool = False) -> None:
+        self._survey = self._latest_survey()
+        if any([shard.follow(self._survey) for shard in self._holdings]) or fresh_positions:  # noqa: C419
+            self._inbox.read_from(self._holdings.offsets)
+        elif self._reading:
+            for partition, offset in self._holdings.offsets.items():
+                if offset < self._survey.ends[partition] and (position := self._inbox.position(partition)):
+                    self._holdings.of(partition).move_to(partition, position)
+
+    def _skip_lost(self, partitions: Collection[Partition]) -> None:
+        noticed, offsets = time.time(), self._holdings.offsets
+        self._waiter.until(
+            lambda: self._latest_survey().time > noticed or self._membership.standing is not self._standing
+        )
+        if self._latest_survey().time <= noticed:
+            return
+        self._follow_survey(fresh_positions=True)
+        for partition in partitions:
+            offset = offsets[partition]
+            if self._holdings.offsets.get(partition) != offset:
+                continue  # the topic is a new one, and that was accepted
+            earliest, end = self._survey.earliest[partition], self._survey.ends[partition]
+            where = f"partition {partition[1]} of {partition[0]}"
+            if offset < earliest:
+                cause = f"offsets {offset} to {earliest - 1} of {where} were deleted before they were learned"
+            else:
+                cause = f"{where} has lost records that the model has learned, up to offset {offset - 1}"
+            Accept.LOST_OFFSETS.demand(
+                self._context.accepted, cause, "go on from the nearest offset there is"
+            )
+            self._holdings.of(partition).move_to(partition, min(max(offset, earliest), end))
+        self._inbox.read_from(self._holdings.offsets)
+
+    def _report(self) -> None:
+        confirmed, now = self._outbox.confirmed, time.monotonic()
+        if confirmed != self._confirmed[0] or confirmed == self._outbox.queued:
+            self._confirmed = confirmed, now
+        stuck = now - self._confirmed[1] > _STUCK_SECONDS
+        in_touch = self._membership.in_touch and not stuck
+        if self._in_touch and not in_touch and isinstance(self._standing, Assignment):
+            log.warning("The broker is not confirming outputs" if stuck else "Out of touch with the broker")
+            self._monitor.error("produce" if stuck else "broker")
+        self._in_touch = in_touch
+        self._monitor.set_state("connecting" if not in_touch else "running" if self._reading else "standby")
+        offsets, ends = self._holdings.offsets, self._survey.ends
+        self._monitor.set(
+            lag=sum(max(0, ends[partition] - offset) for partition, offset in offsets.items()),
+            partitions=len(offsets),
+            pending_labels=sum(len(shard.joins.waiting.entries) for shard in self._holdings),
+            keys=sum(len(shard.models.keys) for shard in self._holdings),
+        )

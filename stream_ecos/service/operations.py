@@ -1,0 +1,124 @@
+"""Looking into saved state, and turning it back."""
+
+import time
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from stream_ecos.estimators.learner import Learner
+from stream_ecos.service.shards.slot import Slot
+from stream_ecos.service.state.catalogue import Catalogue, Key
+from stream_ecos.service.state.generations import Generations, shards_in
+from stream_ecos.service.state.manifest import Manifest
+from stream_ecos.service.state.store import Folder, StateError
+from stream_ecos.service.watch.status import key_text
+from stream_ecos.tuning.settings import TuningSettings
+
+
+def inspect_state(state: str) -> dict[str, Any]:
+    """The models and offsets that a daemon would start from."""
+    report: dict[str, Any] = {"models": [], "shards": []}
+    for name, generations in _shards(state).items():
+        manifest, catalogue = _restore(generations)
+        report |= msgspec.structs.asdict(manifest.identity)
+        report["models"] += [_describe(catalogue, key) for key in catalogue.places]
+        offsets = {
+            f"{t}:{n}": at for t, progress in manifest.topics.items() for n, at in progress.offsets.items()
+        }
+        report["shards"].append(
+            {
+                "shard": name,
+                "generation": manifest.generation,
+                "written": _iso(manifest.written),
+                "offsets": offsets,
+                "pending": manifest.pending,
+                "generations": sorted(generations.lineage()),
+            }
+        )
+    report["models"].sort(key=lambda model: model["key"] or "")
+    return report
+
+
+def export_model(state: str, key: str | None = None, generation: int | None = None) -> Learner:
+    """A model from a checkpoint. `key` is written as `inspect_state` gives it."""
+    keys: list[str | None] = []
+    for generations in _shards(state).values():
+        _, catalogue = _restore(generations)
+        for stored in catalogue.places:
+            if key_text(stored) == key:
+                if generation is not None:
+                    _, catalogue = _restore(generations, generation)
+                    if stored not in catalogue.places:
+                        raise StateError(f"generation {generation} is from before this model began")
+                return Slot.decode(catalogue.read(stored), TuningSettings()).tuner.model
+        keys += map(key_text, catalogue.places)
+    if not any(keys):
+        raise StateError(f"{state} holds {'one model, without a key' if keys else 'no model yet'}")
+    examples = ", ".join(map(repr, sorted(filter(None, keys))[:5]))
+    problem = "a model for each key" if key is None else f"no model for {key!r}"
+    raise StateError(f"{state} has {problem}: give --key, as in {examples}")
+
+
+def rollback(state: str, generation: int | None = None, shard: str | None = None) -> list[str]:
+    """Make an earlier generation the newest, offsets and all. Returns a line for each shard."""
+    shards = _shards(state)
+    if shard is not None:
+        if shard not in shards:
+            raise StateError(f"{state} has no shard {shard!r}, only {', '.join(shards)}")
+        shards = {shard: shards[shard]}
+    if generation is not None and len(shards) > 1:
+        raise StateError(f"each shard counts its own generations: give --shard, one of {', '.join(shards)}")
+    targets = {}
+    for name, generations in shards.items():
+        earlier = list(generations.lineage())[1:]
+        if generation is None and not earlier:
+            raise StateError(f"shard {name} has only one generation")
+        targets[name], _ = _restore(generations, earlier[0] if generation is None else generation)
+    lines = []
+    for name, manifest in targets.items():
+        shards[name].claim()
+        number = max(shards[name].lineage()) + 1
+        shards[name].publish(msgspec.structs.replace(manifest, generation=number, written=time.time()))
+        lines.append(
+            f"{name}: generation {manifest.generation}, of {_iso(manifest.written)}, is now generation {number}"
+        )
+    return lines
+
+
+def _shards(state: str) -> dict[str, Generations]:
+    shards = {
+        name: generations for name, generations in shards_in(Folder(state)).items() if generations.lineage()
+    }
+    if not shards:
+        raise StateError(f"{state} holds no checkpoint")
+    return shards
+
+
+def _restore(generations: Generations, generation: int | None = None) -> tuple[Manifest, Catalogue]:
+    restored = generations.restore(partial(_load, generations), generation)
+    assert restored is not None
+    return restored
+
+
+def _load(generations: Generations, manifest: Manifest) -> tuple[Manifest, Catalogue]:
+    for file in manifest.journal:
+        generations.folder.verify(file)
+    return manifest, Catalogue(generations, manifest, verify=manifest.generation)
+
+
+def _describe(catalogue: Catalogue, key: Key) -> dict[str, Any]:
+    tuner = Slot.decode(catalogue.read(key), TuningSettings()).tuner
+    return {
+        "key": key_text(key),
+        "learned": tuner.model.n_learned,
+        "nodes": tuner.model.n_nodes,
+        "version": tuner.version,
+        "parameters": getattr(tuner.model, "parameters", {}),
+        "decisions": list(tuner.decisions),
+    }
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

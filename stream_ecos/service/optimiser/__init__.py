@@ -1,0 +1,1 @@
+"""Running the tuners' jobs beside consumption."""

@@ -1,0 +1,81 @@
+"""The shards that this instance owns, and the schedule of their checkpoints."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from stream_ecos.service.settings import Settings
+from stream_ecos.service.shards.joins import Partition
+from stream_ecos.service.shards.shard import Shard
+from stream_ecos.service.state.catalogue import Key
+from stream_ecos.tuning.tuner import Tuner
+
+_PACK_SECONDS = 0.01
+
+
+class Holdings:
+    def __init__(self, settings: Settings) -> None:
+        self.shards: dict[int | None, Shard] = {}
+        self._settings = settings
+        self._max_bytes = settings.model.max_megabytes * 2**20
+
+    def __iter__(self) -> Iterator[Shard]:
+        return iter(list(self.shards.values()))
+
+    def of(self, partition: Partition) -> Shard:
+        return self.shards[partition[1] if self._settings.model.per == "key" else None]
+
+    def add(self, shard: Shard) -> None:
+        self.shards[shard.partition] = shard
+        shard.pipeline.home_elsewhere = partial(self._home_elsewhere, shard)
+        if shard.partition is None and shard.models.keys:
+            shard.models.get(None, to_change=False)  # for the metrics, before the first record
+
+    def drop(self, shard: Shard) -> None:
+        del self.shards[shard.partition]
+        shard.models.close()
+
+    @property
+    def offsets(self) -> dict[Partition, int]:
+        return {partition: offset for shard in self for partition, offset in shard.offsets.items()}
+
+    @property
+    def saved(self) -> bool:
+        return not any(shard.changed or shard.draft for shard in self)
+
+    @property
+    def overfull(self) -> bool:
+        """Whether changed models leave memory faster than checkpoints can save them."""
+        return sum(shard.models.evicted_bytes for shard in self) > self._max_bytes / 4
+
+    def trim(self, shard: Shard) -> None:
+        shard.models.trim(self._max_bytes / len(self.shards))
+
+    def checkpoint(
+        self, queued: int, confirmed: int, commit: Callable[[Mapping[Any, int]], None], now: bool
+    ) -> None:
+        """Take each checkpoint under way a step further, and begin those that are due, or all if `now`.
+
+        `queued` and `confirmed` count outputs. A finished checkpoint's offsets go to `commit`.
+        """
+        for shard in sorted(self, key=lambda shard: shard.checkpointed_at):
+            if not shard.draft and shard.changed and (now or self._due(shard)):
+                shard.begin_checkpoint(queued)
+            if shard.continue_checkpoint(confirmed, _PACK_SECONDS):
+                commit(shard.saved)
+
+    def _due(self, shard: Shard) -> bool:
+        """One shard at a time holds a second copy of its changed models, until the write begins."""
+        old = time.monotonic() - shard.checkpointed_at >= self._settings.checkpoint.every_seconds
+        if not old and shard.models.evicted_bytes <= self._max_bytes / 8 / len(self.shards):
+            return False
+        return not any(other.draft and not other.draft.writing for other in self)
+
+    def load_stored(self, key: Key) -> Tuner | None:
+        """A private copy of an idle model, for any thread."""
+        return next((shard.models.stored(key).tuner for shard in self if key in shard.models.keys), None)
+
+    def _home_elsewhere(self, shard: Shard, key: bytes) -> str | None:
+        homes = (other for other in self if key in other.models.keys and not other.repartitioned)
+        return next((home.name for home in homes if home is not shard), None)

@@ -1,0 +1,48 @@
+"""Making the model that a new key, or a new topic, starts with."""
+
+from importlib import import_module
+
+import fsspec
+import numpy as np
+
+from stream_ecos.estimators.learner import Learner
+from stream_ecos.service.settings import ModelSettings, SettingsError
+from stream_ecos.storage.archive import ArchiveError, unpack
+from stream_ecos.storage.models import model_from_tree
+
+_KINDS = {
+    "secos": "SECoSClassifier",
+    "secos-paper": "SECoSClassifier",
+    "secos-regressor": "SECoSRegressor",
+    "ga-rbf": "GARBFStreamClassifier",
+}
+
+
+def first_model(settings: ModelSettings) -> Learner:
+    """The base model if there is one, else an empty one."""
+    if not settings.base:
+        return _empty(settings)
+    try:
+        with fsspec.open(settings.base, expand=False) as file:
+            model = model_from_tree(unpack(file.read()))
+    except (OSError, ImportError, ValueError, ArchiveError) as error:
+        raise SettingsError(f"model.base: cannot load {settings.base}: {error}") from error
+    kind = type(model).__name__
+    if kind.startswith("SelfOptimising"):
+        model, kind = model.live_model, type(model.live_model).__name__
+    if kind != _KINDS[settings.learner]:
+        raise SettingsError(f"model.base holds a {kind}, but model.learner is {settings.learner!r}")
+    return model
+
+
+def warm_up(settings: ModelSettings) -> None:
+    """Load or compile the kernels now, so that neither the first record nor a takeover waits for them."""
+    _empty(settings).serve(np.eye(3), [0, 1, None])
+
+
+def _empty(settings: ModelSettings) -> Learner:
+    kind = getattr(import_module("stream_ecos"), _KINDS[settings.learner])
+    try:
+        return (kind.paper if settings.learner == "secos-paper" else kind)(**settings.parameters)
+    except (TypeError, ValueError) as error:
+        raise SettingsError(f"model.parameters: {error}") from error

@@ -1,0 +1,78 @@
+"""Whether a checkpoint still fits the settings and the topics. If not, the cause and the way out."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from stream_ecos.service.broker.survey import Survey
+from stream_ecos.service.settings import Accept, Refusal, Settings
+from stream_ecos.service.state.generations import shards_in
+from stream_ecos.service.state.manifest import Identity, Manifest, Progress
+from stream_ecos.service.state.store import Folder
+
+
+def check_state(settings: Settings) -> Manifest | None:
+    """Refuse state that belongs to something else, before claiming it. Returns one of its manifests."""
+    for generations in shards_in(Folder(settings.checkpoint.state)).values():
+        for _, manifest in generations.manifests():
+            check_identity(manifest, settings)
+            return manifest
+    return None
+
+
+def check_identity(manifest: Manifest, settings: Settings) -> None:
+    saved, given = msgspec.structs.asdict(manifest.identity), msgspec.structs.asdict(Identity.of(settings))
+    for name, value in saved.items():
+        if value != given[name]:
+            setting = f"{'kafka' if name in ('topic', 'group') else 'model'}.{name}"
+            raise Refusal(
+                f"the state in {settings.checkpoint.state} was made with {setting} {value!r}, not "
+                f"{given[name]!r}. Go back to that, or give another --state"
+            )
+
+
+def apply_settings(manifest: Manifest, settings: Settings, accepted: Collection[Accept]) -> None:
+    if manifest.parameters != settings.model.parameters:
+        Accept.CHANGED_SETTINGS.demand(
+            accepted,
+            f"model.parameters is {settings.model.parameters}, but the checkpoint was made with "
+            f"{manifest.parameters}",
+            "leave saved models with their own parameters and give these to new ones only",
+        )
+        manifest.parameters = settings.model.parameters
+    for aspect, name in (("width", "vector_length"), ("label_type", "label_type")):
+        saved, given = getattr(manifest.shape, aspect), getattr(settings.records, name)
+        if given is not None and saved != given:
+            if saved is not None:
+                cause = f"records.{name} is {given!r}, but the checkpoint has {saved!r}"
+                Accept.CHANGED_SETTINGS.demand(accepted, cause, "keep the model and take the new records")
+                manifest.journal = []  # what waits has the old shape
+            setattr(manifest.shape, aspect, given)
+
+
+def apply_survey(
+    manifest: Manifest, partition: int | None, survey: Survey, accepted: Collection[Accept]
+) -> bool:
+    """Bring the manifest's topics in line with the broker's. Returns whether anything changed."""
+    changed = False
+    for name, topic in survey.topics.items():
+        saved = manifest.topics.get(name, Progress(topic.id, topic.partitions, {}))
+        offsets = dict(saved.offsets)
+        if saved.id and topic.id and saved.id != topic.id:
+            cause = f"topic {name} was deleted and created again, so the checkpoint's offsets mean nothing"
+            Accept.NEW_TOPIC.demand(accepted, cause, "keep the model and read the new topic from its start")
+            offsets = {}
+        if partition is not None and saved.partitions != topic.partitions:
+            Accept.CHANGED_PARTITIONS.demand(
+                accepted,
+                f"topic {name} had {saved.partitions} partitions and now has {topic.partitions}, so keys "
+                "no longer arrive where their models are",
+                "start a new model for each key that has moved",
+            )
+            manifest.repartitioned = True
+        numbers = [number for number in range(topic.partitions) if partition in (None, number)]
+        offsets = {number: offsets.get(number, survey.earliest[name, number]) for number in numbers}
+        progress = Progress(topic.id or saved.id, topic.partitions, offsets)
+        changed |= progress != manifest.topics.get(name)
+        manifest.topics[name] = progress
+    return changed
