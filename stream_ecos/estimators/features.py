@@ -59,6 +59,15 @@ def _number(name: Hashable, value: Any, texts: set[str] | None) -> float:
     )
 
 
+def plain_row(x: Mapping[Any, Any]) -> dict[Any, float | str]:
+    """The same row to any model, with only floats and strings as values."""
+    return {name: value if type(value) in (float, str) else _plain(name, value) for name, value in x.items()}
+
+
+def _plain(name: Hashable, value: Any) -> float | str:
+    return str(value) if isinstance(value, str) else float(_number(name, value, None))
+
+
 def _block(rows: Any, texts: set[str]) -> tuple[np.ndarray, list[Hashable]]:
     """A frame or 2-D array as raw values, with its column names."""
     frame = (

@@ -158,6 +158,9 @@ class SECoS(abc.ABC):
     @abc.abstractmethod
     def predict_one(self, x: Any, **kwargs: Any) -> Any: ...
 
+    @abc.abstractmethod
+    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None: ...
+
     def _accept(self, additions: Additions, new_classes: list[Any]) -> None:
         if additions.texts:
             if self.rules == "paper":
@@ -228,13 +231,13 @@ class SECoS(abc.ABC):
         return self.network.run(*encoded, classes=len(self._labels.classes), probabilities=probabilities)
 
     def _recall_many(self, X: Any, *, probabilities: bool = False) -> Batch:
-        self._features.check_fits(X)
+        self.check_fits(X)
         nothing = np.zeros(count_rows(X))
         return self.network.run(self._features.matrix(X)[0], nothing, nothing, probabilities=probabilities)
 
     def _test_then_train(self, X: Any, y: Any, w: Any) -> np.ndarray:
         if not hasattr(X, "columns"):
-            self._features.check_fits(X)
+            self.check_fits(X)
         return self._run(X, y, w).answers[:, 0]
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
@@ -242,7 +245,14 @@ class SECoS(abc.ABC):
         self._test_then_train(X, y, w)
 
     def learn(self, rows: Rows, labels: Sequence[Any]) -> None:
-        self._run(rows, labels)
+        if len(labels) == 1 == len(rows) and isinstance(rows, list):
+            self.learn_one(rows[0], labels[0])
+        else:
+            self._run(rows, labels)
+
+    def check_fits(self, X: Any) -> None:
+        """Raise `InputError` for an array or frame that cannot be meant for this model's features."""
+        self._features.check_fits(X)
 
     @property
     def feature_relevances(self) -> dict[Any, float]:
@@ -269,14 +279,16 @@ class SECoS(abc.ABC):
         """`explain_one` as text."""
         return explain.as_text(self.explain_one(x))
 
-    def with_network(self, network: Network) -> Self:
-        """A model of this one's features and classes around another network."""
-        features = Features(self._features.names, self._features.texts)
-        return object.__new__(type(self))._assemble(network, features, Labels(self._labels.classes))
-
     def copy(self) -> Self:
         """An independent model with all that this one has learned; river's `clone` starts afresh."""
-        return self.with_network(self.network.copy())
+        features, labels = Features(self._features.names, self._features.texts), Labels(self._labels.classes)
+        return object.__new__(type(self))._assemble(self.network.copy(), features, labels)
+
+    def adopting(self, other: Self) -> Self:
+        """A copy of this model that has `other`'s parameters."""
+        twin = self.copy()
+        twin.network.configure(other.network.parameters)
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return {

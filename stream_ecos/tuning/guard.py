@@ -1,0 +1,67 @@
+"""A small sample of each class's past rows, to catch a challenger that has forgotten a class."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from stream_ecos.estimators.features import plain_row
+from stream_ecos.estimators.labels import from_json, to_json
+from stream_ecos.estimators.learner import Learner, Rows
+from stream_ecos.tuning.journal import as_mapping
+
+PER_CLASS = 8
+MOST_BYTES = 8_000_000
+
+_encode = msgspec.msgpack.Encoder(
+    enc_hook=lambda name: name.item() if isinstance(name, np.generic) else str(name)
+).encode
+
+
+class Guard:
+    def __init__(self) -> None:
+        self.counts: dict[Hashable, int] = {}
+        self.nbytes = 0
+        self._samples: dict[Hashable, list[bytes]] = {}
+
+    def observe(self, rows: Rows, labels: Sequence[Any]) -> None:
+        """Keep a class's first rows, then its 16th, 32nd, 64th... so that the sample spans its whole past."""
+        counts = self.counts
+        for i, label in enumerate(labels):
+            count = counts[label] = counts.get(label, 0) + 1
+            if (count <= PER_CLASS or not count & (count - 1)) and self.nbytes < MOST_BYTES:
+                sample = self._samples.setdefault(label, [])
+                sample.append(_encode(plain_row(as_mapping(rows[i]))))
+                self.nbytes += len(sample[-1]) - (len(sample.pop(0)) if len(sample) > PER_CLASS else 0)
+
+    def forgotten(self, live: Learner, challenger: Learner, counts_before: dict[Hashable, int]) -> list[Any]:
+        """The classes, all but silent since `counts_before`, that the live model knows and the challenger has lost."""
+        lost = []
+        for label, sample in self._samples.items():
+            if self.counts[label] - counts_before.get(label, 0) < PER_CLASS:
+                rows = [msgspec.msgpack.decode(row) for row in sample]
+                had, has = (
+                    model.serve(rows, [None] * len(rows)).predictions.count(label)
+                    for model in (live, challenger)
+                )
+                if had * 2 >= len(rows) and has < min(had, 0.75 * len(rows)):
+                    lost.append(label)
+        return lost
+
+    def to_state(self) -> dict[str, Any]:
+        samples = [self._samples.get(label, []) for label in self.counts]
+        return {
+            "labels": [to_json(label) for label in self.counts],
+            "counts": list(self.counts.values()),
+            "samples": np.frombuffer(msgspec.msgpack.encode(samples), np.uint8),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        guard, labels = cls(), [from_json(label) for label in state["labels"]]
+        samples = msgspec.msgpack.decode(state["samples"].tobytes(), type=list[list[bytes]])
+        guard.counts = dict(zip(labels, map(int, state["counts"]), strict=True))
+        guard._samples = {label: sample for label, sample in zip(labels, samples, strict=True) if sample}
+        guard.nbytes = sum(len(row) for sample in samples for row in sample)
+        return guard

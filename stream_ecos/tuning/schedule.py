@@ -1,0 +1,52 @@
+"""When the next window opens: by rows, by time, or early because the loss has risen."""
+
+from collections.abc import Sequence
+
+from river.drift import ADWIN
+
+from stream_ecos.tuning.settings import TuningSettings
+
+
+class Schedule:
+    def __init__(self, settings: TuningSettings, last_run: int = 0) -> None:
+        self.last_run = last_run
+        """Rows learned when the last run ended."""
+        self._settings = settings
+        self._since: float | None = None
+        self._detector: ADWIN | None = None
+        self._loss = 0.0
+        self._drifted = False
+
+    def observe(self, losses: Sequence[float], learned: int) -> bool:
+        """Follow losses in [0, 1]. True if they have newly risen, after the cool-down."""
+        if learned < self._settings.fewest_rows:
+            return False
+        detector = self._detector = self._detector or ADWIN(delta=1e-4)
+        rose, usual = False, self._loss
+        for loss in losses:
+            detector.update(loss)
+            usual += (loss - usual) / 2000
+            rose = rose or (detector.drift_detected and detector.estimation > usual + 0.02)
+        self._loss = usual
+        if rose and not self._drifted and learned - self.last_run >= self._settings.drift_cooldown_rows:
+            self._drifted = True
+            return True
+        return False
+
+    def need(self, learned: int, now: float) -> float:
+        """0 until a window is due. Then more for a model that has drifted, is overdue, or errs often."""
+        settings = self._settings
+        self._since = now if self._since is None else self._since
+        fresh = learned - self.last_run
+        pause = min(settings.every_rows, max(self.last_run // 4, settings.fewest_rows))
+        overdue = fresh >= settings.fewest_rows and now - self._since >= settings.every_seconds
+        if not (self._drifted or overdue or fresh >= pause):
+            return 0.0
+        return 4.0 * self._drifted + min(1 + fresh / settings.window_rows, 4.0) * (0.1 + self._loss)
+
+    def window_rows(self, learned: int) -> int:
+        """A young model gets a short window, so that bad parameters are put right early."""
+        return min(self._settings.window_rows, max(1000, self._settings.fewest_rows, learned))
+
+    def finished(self, learned: int) -> None:
+        self.last_run, self._since, self._drifted = learned, None, False
