@@ -18,5 +18,5 @@ def in_background(function: Callable[..., Result], *arguments: Any) -> Future[Re
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name=function.__qualname__, daemon=True).start()
+    threading.Thread(target=run, daemon=True).start()
     return future

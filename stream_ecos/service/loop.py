@@ -124,7 +124,7 @@ class Loop:
 
     def _consume(self) -> None:
         self._inbox.pause([partition for shard in self._holdings for partition in shard.ahead()])
-        hurried = any(shard.draft for shard in self._holdings)
+        hurried = self._scheduler.catching_up or any(shard.draft for shard in self._holdings)
         try:
             polled = self._inbox.poll(
                 _PAUSE_SECONDS if hurried else _POLL_SECONDS, _POLL_RECORDS[self._settings.model.per]

@@ -50,8 +50,11 @@ class Topics:
         partitions = [
             TopicPartition(name, n) for name, topic in topics.items() for n in range(topic.partitions)
         ]
-        earliest = self._consumer.beginning_offsets(partitions, _TIMEOUT_MS)
-        return Survey(asked, topics, earliest, self._consumer.end_offsets(partitions, _TIMEOUT_MS))
+        try:
+            earliest = self._consumer.beginning_offsets(partitions, _TIMEOUT_MS)
+            return Survey(asked, topics, earliest, self._consumer.end_offsets(partitions, _TIMEOUT_MS))
+        except KeyError as error:  # kafka-python's answer when it knows no leader for one of them
+            raise errors.LeaderNotAvailableError(str(error)) from None
 
     def ensure(self, name: str, partitions: int) -> tuple[int, int]:
         """Create the topic unless it exists. Returns its partitions and the largest message it takes."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import Any
 
 from stream_ecos.evolution.engine import usable_cores
 from stream_ecos.service.background import in_background
@@ -14,12 +15,12 @@ from stream_ecos.service.shards.models import Models
 from stream_ecos.service.state.catalogue import Key
 from stream_ecos.service.watch.monitor import Monitor
 from stream_ecos.service.watch.status import key_text
+from stream_ecos.tuning.job import Job
 from stream_ecos.tuning.tuner import Tuner
 
 log = logging.getLogger(__name__)
 _MAX_WINDOWS = 16
 """Open at once. Each holds a snapshot of its model, and its rows."""
-_ADVANCE_SECONDS = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +46,9 @@ class Scheduler:
         self._monitor = monitor
         self._worker: Worker | None = None
         self._collecting: list[_Client] = []
+        self._ready: list[tuple[_Client, Job]] = []
         self._catching_up: list[_Client] = []
-        self._running: tuple[_Client, Future[object], float] | None = None
+        self._running: tuple[_Client, Future[Any], float] | None = None
         self._rest_until = 0.0
 
     def turn(self, all_models: Iterable[Models]) -> None:
@@ -61,12 +63,18 @@ class Scheduler:
         if self._running and self._running[1].done():
             self._finish(*self._running)
         self._advance()
+        self._take_jobs(now)
         if self._running is None and time.monotonic() >= self._rest_until:
-            self._start_job(now)
-            if neediest and self._running is None and len(self._collecting) < _MAX_WINDOWS:
+            if self._ready:
+                self._start(*self._ready.pop(0))
+            elif neediest and len(self._collecting) < _MAX_WINDOWS:
                 neediest.tuner.open_window(now)
                 self._collecting.append(neediest)
                 self._live_worker()
+
+    @property
+    def catching_up(self) -> bool:
+        return bool(self._catching_up)
 
     def close(self) -> None:
         if self._worker:
@@ -77,27 +85,25 @@ class Scheduler:
             self._worker = Worker(self._threads)
         return self._worker
 
-    def _start_job(self, now: float) -> None:
-        self._collecting = [client for client in self._collecting if client.present and client.tuner.busy]
-        for client in self._collecting:
-            job = client.tuner.take_job(now)
-            self._report(client.models, client.key, client.tuner)
+    def _take_jobs(self, now: float) -> None:
+        for client in list(self._collecting):
+            job = client.tuner.take_job(now) if client.present else None
             if job is not None:
+                self._ready.append((client, job))
+            if job is not None or not (client.present and client.tuner.busy):
                 self._collecting.remove(client)
-                self._monitor.job_started(client.key)
-                worker = (
-                    self._worker or self._live_worker()
-                )  # if it has died since, the job fails, and counts
-                future = in_background(worker.run, job, self._timeout, self._monitor.job_progress)
-                self._running = client, future, time.monotonic()
-                return
+                self._report(client.models, client.key, client.tuner)
 
-    def _finish(self, client: _Client, future: Future[object], began: float) -> None:
+    def _start(self, client: _Client, job: Job) -> None:
+        assert self._worker is not None  # if it has died since the window opened, the job fails, and counts
+        self._monitor.job_started(client.key)
+        future = in_background(self._worker.run, job, self._timeout, self._monitor.job_progress)
+        self._running = client, future, time.monotonic()
+
+    def _finish(self, client: _Client, future: Future[Any], began: float) -> None:
         seconds, self._running = time.monotonic() - began, None
         self._rest_until = time.monotonic() + seconds * self._rest_factor
         self._monitor.job_ended(seconds)
-        if not client.present:
-            return
         try:
             client.tuner.finish_job(future.result())
             self._catching_up.append(client)
@@ -108,20 +114,16 @@ class Scheduler:
         self._report(client.models, client.key, client.tuner)
 
     def _advance(self) -> None:
-        """Give the challengers turns, round robin, for a few milliseconds in all."""
-        deadline = time.monotonic() + _ADVANCE_SECONDS
-        for _ in range(len(self._catching_up)):
+        """One challenger a turn learns some of the rows that it missed."""
+        if self._catching_up:
             client = self._catching_up.pop(0)
-            if client.present and client.tuner.busy:
-                client.tuner.advance()
-                self._report(client.models, client.key, client.tuner)
+            if client.present and client.tuner.advance():
                 self._catching_up.append(client)
-            if time.monotonic() > deadline:
-                break
 
     def _report(self, models: Models, key: Key, tuner: Tuner) -> None:
         if events := tuner.drain_events():
-            models.get(key)  # so that the decisions reach the next checkpoint
+            if key in models.resident:
+                models.get(key)  # so that the decisions reach the next checkpoint
             self._monitor.events(key, events)
             for event in events:
                 details = {name: value for name, value in event.details.items() if name != "history"}

@@ -21,7 +21,7 @@ class Source(msgspec.Struct):
 
     @classmethod
     def of(cls, source: "Source") -> "Source":
-        return msgspec.convert(source, cls, from_attributes=True)
+        return cls(*(getattr(source, name) for name in cls.__struct_fields__))
 
 
 class Record(msgspec.Struct, gc=False):

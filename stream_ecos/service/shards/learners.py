@@ -29,7 +29,7 @@ def first_model(settings: ModelSettings) -> Learner:
         raise SettingsError(f"model.base: cannot load {settings.base}: {error}") from error
     kind = type(model).__name__
     if kind.startswith("SelfOptimising"):
-        model, kind = model.live_model, type(model.live_model).__name__
+        model, kind = model.model, type(model.model).__name__
     if kind != _KINDS[settings.learner]:
         raise SettingsError(f"model.base holds a {kind}, but model.learner is {settings.learner!r}")
     return model

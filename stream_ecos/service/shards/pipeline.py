@@ -57,6 +57,7 @@ class Pipeline:
         self._settings = context.settings
         self._per_key = context.settings.model.per == "key"
         self._regression = context.settings.model.regression
+        self._grouped = context.settings.optimiser.split == "grouped"
         self._monitor = context.monitor
         self._output = context.output
         self._encoder = AnswerEncoder(context.settings.records.format, context.output.max_answer_bytes)
@@ -182,7 +183,8 @@ class Pipeline:
         for record in run:
             rows += record.rows
             labels += record.labels
-        served = slot.tuner.serve(for_learner(rows), labels)
+        groups = [record.source.key for record in run for _ in record.rows] if self._grouped else None
+        served = slot.tuner.serve(for_learner(rows), labels, groups)
         confidences = [p or None for p in served.probabilities.max(axis=1, initial=0).tolist()]
         self._encoder.answer(run, served.predictions, confidences, served.version)
         at = 0
@@ -201,7 +203,12 @@ class Pipeline:
                 *(msgspec.msgpack.decode(entry.served) for entry, _ in pairs), strict=True
             )
             labels = [label for _, label in pairs]
-            slot.tuner.learn_late(for_learner(rows), labels, list(tickets))
+            groups = (
+                [r.source.key for r in run for _, entry in r.pending if entry.served]
+                if self._grouped
+                else None
+            )
+            slot.tuner.learn_late(for_learner(rows), labels, tickets, groups)
             self._monitor.scored_late(key, list(predictions), labels)
             self._models.learned(key, slot, len(rows))
 
