@@ -95,7 +95,7 @@ def tuning() -> list[timeseries.Panel]:
         "{{result}}": increase("optimisations_total", by="result"),
         "rolled back": increase("rollbacks_total"),
         "drift": increase("drifts_total"),
-        "skipped windows": f"{increase('windows_skipped_total')} or vector(0)",
+        "skipped windows": increase("windows_skipped_total"),
     }
     progress = {
         "generation": f"max({series('optimisation_generation')})",

@@ -50,7 +50,7 @@ class Monitor:
         self.unjoined_reasons = _zeros("expired", "unknown", "dropped")
         self.errors = _zeros("broker", "checkpoint", "produce")
         self.event_kinds = _zeros(*RESULTS, "drift", "rolled_back")
-        self.skip_reasons: Counter[str] = Counter()
+        self.skip_reasons = _zeros("tiny", "one_class", "idle")
         self.levels = {"lag": 0, "partitions": 0, "pending_labels": 0, "keys": 0}
         self.latencies = Histogram(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300, 3600)
         self.checkpoint_durations = Histogram(0.01, 0.05, 0.25, 1, 5, 30)
