@@ -21,15 +21,14 @@ NOISE = 0.5
 
 MODELS: dict[str, Callable[[int], Any]] = {
     "GA-RBF": lambda seed: GARBFClassifier(threads=1, random_state=seed),
-    "RBF": lambda seed: RBFClassifier(random_state=seed),
+    "RBF": lambda seed: RBFClassifier(learn_distance=False, random_state=seed),
     "MLP": lambda seed: make_pipeline(
         StandardScaler(), MLPClassifier((16,), solver="lbfgs", alpha=1.0, max_iter=2000, random_state=seed)
     ),
-    "NAP": lambda seed: NAPClassifier(random_state=seed),
-    "One split": lambda seed: GARBFClassifier(folds=1, threads=1, random_state=seed),
-    "One split, one finalist": lambda seed: GARBFClassifier(
-        folds=1, finalists=1, threads=1, random_state=seed
-    ),
+    "NAP": lambda seed: NAPClassifier(learn_distance=False, random_state=seed),
+    "No evolution": lambda seed: RBFClassifier(random_state=seed),
+    "`folds=5`": lambda seed: GARBFClassifier(folds=5, threads=1, random_state=seed),
+    "`finalists=1`": lambda seed: GARBFClassifier(finalists=1, threads=1, random_state=seed),
 }
 PUBLISHED = {
     "Iris": (96.3, 96.3, 96.0, 95.6),
@@ -77,17 +76,24 @@ def report(name: str, accuracies: np.ndarray, centroids: np.ndarray) -> None:
     cells = [f"{value:.1f}" for value in accuracies.mean(axis=0)]
     for column, published in enumerate(PUBLISHED.get(name, ())):
         cells[column] += f" ({published:.1f})"
-    lead = accuracies[:, 0] - accuracies[:, 1]
-    gap = f"{lead.mean():+.2f} ± {lead.std(ddof=1) / np.sqrt(len(lead)):.2f}"
-    line([name, *cells, gap, centroids.mean(), f"{np.mean((centroids >= 2) & (centroids <= 4)):.0%}"])
+    error = accuracies[:, 0].std(ddof=1) / np.sqrt(len(accuracies))
+    line(
+        [
+            name,
+            *cells,
+            f"{error:.2f}",
+            centroids.mean(),
+            f"{np.mean((centroids >= 2) & (centroids <= 4)):.0%}",
+        ]
+    )
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--repeats", type=int, default=10)
+    arguments.add_argument("--repeats", type=int, default=30)
     arguments.add_argument("--others", action="store_true")
     options = arguments.parse_args()
-    heading("Set", *MODELS, "GA-RBF less RBF", "Centroids a class", "With 2 to 4")
+    heading("Set", *MODELS, "Standard error", "Centroids a class", "With 2 to 4")
     accuracies, centroids = [], []
     for name, X, y, noise in (other_sets if options.others else paper_sets)(options.data):
         runs = Parallel(-1)(delayed(one_repeat)(X, y, noise, repeat) for repeat in range(options.repeats))

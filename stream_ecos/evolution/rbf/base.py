@@ -19,7 +19,7 @@ class CentroidClassifier(ClassifierMixin, BaseEstimator):
     random_state: Any
     network_: Network
 
-    def _fit(self, matrix: np.ndarray, labels: np.ndarray, categorical: np.ndarray, seed: int) -> Network:
+    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> Network:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -28,7 +28,7 @@ class CentroidClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        self.network_ = self._fit(X, labels, np.zeros(X.shape[1], bool), seed)
+        self.network_ = self._fit(X, labels, seed)
         self.classes_ = classes
         return self
 

@@ -1,4 +1,4 @@
-"""The two classifiers that the paper compares GA-RBF with. They scale features as GA-RBF does."""
+"""The two classifiers that the paper compares GA-RBF with."""
 
 from typing import Any
 
@@ -10,15 +10,19 @@ from stream_ecos.evolution.rbf.network import Network
 
 
 class RBFClassifier(CentroidClassifier):
-    """An RBF network with `centroids` K-means centroids a class, from random starts."""
+    """An RBF network with `centroids` K-means centroids a class, from random starts.
 
-    def __init__(self, centroids: int = 3, random_state: Any = None) -> None:
+    With `learn_distance` it scales the features as GA-RBF does. Without, it takes them as they come.
+    """
+
+    def __init__(self, centroids: int = 3, *, learn_distance: bool = True, random_state: Any = None) -> None:
         self.centroids = centroids
+        self.learn_distance = learn_distance
         self.random_state = random_state
 
-    def _fit(self, matrix: np.ndarray, labels: np.ndarray, categorical: np.ndarray, seed: int) -> Network:
+    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> Network:
         require_integer("centroids", self.centroids, 1)
-        return fit_plain(matrix, labels, categorical, self.centroids, seed)
+        return fit_plain(matrix, labels, self.centroids, seed, self.learn_distance)
 
 
 class NAPClassifier(RBFClassifier):

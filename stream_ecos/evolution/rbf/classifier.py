@@ -33,7 +33,7 @@ class GARBFClassifier(CentroidClassifier):
     folds
         Cross-validation folds in the fitness. 1 is the paper's single split.
     finalists
-        The fittest individuals that are built into networks. The lowest leave-one-out error wins.
+        How many of the fittest individuals are cross-validated as whole networks, to choose among them.
         1 takes the fittest, as the paper does.
     threads
         Threads that score individuals; None is every core allowed. The result does not depend on it.
@@ -62,7 +62,7 @@ class GARBFClassifier(CentroidClassifier):
         generations: int = 100,
         patience: int = 15,
         max_centroids: int = 7,
-        folds: int = 5,
+        folds: int = 1,
         finalists: int = 12,
         threads: int | None = None,
         random_state: Any = None,
@@ -76,11 +76,11 @@ class GARBFClassifier(CentroidClassifier):
         self.threads = threads
         self.random_state = random_state
 
-    def _fit(self, matrix: np.ndarray, labels: np.ndarray, categorical: np.ndarray, seed: int) -> Network:
+    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> Network:
         if self.threads is not None:
             require_integer("threads", self.threads, 1)
         search = Search.of(self.get_params())
-        network, self.history_ = fit_evolved(matrix, labels, categorical, search, seed, self.threads)
+        network, self.history_ = fit_evolved(matrix, labels, search, seed, self.threads)
         return network
 
     def to_secos(self, **parameters: Any) -> "stream_ecos.SECoSClassifier":

@@ -58,7 +58,8 @@ def k_means(
     owners = np.empty(len(starts), np.int64)
     winners = np.empty(len(points), np.int64)
     homes = np.empty(len(points), np.int64)
-    kept = used = tile = np.int64(0)
+    kept = used = 0
+    tile = bounds[0]  # zero, but not a literal, for which `nearest` would be compiled again
     for label in range(len(counts)):
         k, low = counts[label], bounds[label]
         count = bounds[label + 1] - low

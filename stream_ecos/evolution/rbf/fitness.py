@@ -68,26 +68,33 @@ def deal(labels: np.ndarray, hands: int, generator: np.random.Generator) -> np.n
     return np.where(np.bincount(labels)[labels] > 1, folds, -1)
 
 
+def clustering_sets(
+    points: np.ndarray, labels: np.ndarray, folds: int, seed: int
+) -> list[tuple[ClusteringSet, np.ndarray]]:
+    """For each fold, the rows to cluster and a mask of those held out. The paper has one fold."""
+    dealt = deal(labels, folds if folds > 1 else HELD_OUT, np.random.default_rng(seed))
+    masks = (dealt == fold for fold in range(min(folds, len(labels))))
+    return [(ClusteringSet(points[~held], labels[~held], labels.max() + 1), held) for held in masks]
+
+
 class Fitness:
     """The punished percentage of held-out rows that NAP gets right, after K-means on the other rows.
 
-    Every class from 0 to the highest must have a row. With `folds=1` there is one split, as in the paper.
+    Every class from 0 to the highest must have a row.
     """
 
     def __init__(self, points: np.ndarray, labels: np.ndarray, folds: int, seed: int) -> None:
-        dealt = deal(labels, folds if folds > 1 else HELD_OUT, np.random.default_rng(seed))
+        splits = clustering_sets(points, labels, folds, seed)
         self._points = points
-        self._splits = [
-            (ClusteringSet(points[~held], labels[~held], labels.max() + 1), tiled(points[held]), labels[held])
-            for held in (dealt == fold for fold in range(folds))
-        ]
+        self._splits = [(clustering, tiled(points[held]), labels[held]) for clustering, held in splits]
         self._evaluated = max(sum(len(truth) for _, _, truth in self._splits), 1)
-        self.candidates = candidates_of(points, labels, np.flatnonzero((dealt != 0) | (folds > 1)))
+        clustered = np.any([~held for _, held in splits], axis=0)
+        self.candidates = candidates_of(points, labels, np.flatnonzero(clustered))
 
     def __call__(self, chromosome: Chromosome) -> float:
         starts = starts_of(chromosome, self._points)
         correct = 0
         for clustering, tiles, truth in self._splits:
             centroids, owners = clustering.centroids(*starts)
-            correct += np.count_nonzero(owners[nearest_centroids(tiles, len(truth), centroids)] == truth)
+            correct += int(np.count_nonzero(owners[nearest_centroids(tiles, len(truth), centroids)] == truth))
         return punished(100 * correct / self._evaluated, chromosome)

@@ -11,12 +11,19 @@ from threadpoolctl import ThreadpoolController
 
 from stream_ecos.errors import InputError
 from stream_ecos.evolution.engine import Evaluator, Generation, Progress
-from stream_ecos.evolution.rbf.fitness import Fitness, centroids_of, plain_centroids
-from stream_ecos.evolution.rbf.network import Network
-from stream_ecos.evolution.rbf.operators import Breeder
+from stream_ecos.evolution.rbf.fitness import (
+    Fitness,
+    centroids_of,
+    clustering_sets,
+    plain_centroids,
+    starts_of,
+)
+from stream_ecos.evolution.rbf.network import Network, held_out_error
+from stream_ecos.evolution.rbf.operators import Breeder, Chromosome
 from stream_ecos.evolution.rbf.search import evolve
 from stream_ecos.evolution.rbf.space import Space
 
+FINAL_FOLDS = 5
 THREADED_FROM = 200_000
 """Values times classes below which handing a chromosome to a thread costs more than scoring it."""
 
@@ -51,12 +58,17 @@ class Search:
 
 
 def fit_plain(
-    matrix: np.ndarray, labels: np.ndarray, categorical: np.ndarray, each: int, seed: int
+    matrix: np.ndarray,
+    labels: np.ndarray,
+    each: int,
+    seed: int,
+    learn_distance: bool = True,
 ) -> Network:
     """A network of `each` K-means centroids a class. `labels` use every index from 0 to their highest."""
     random = Random(seed)
     with _POOLS.limit(limits=1, user_api="blas"):
-        space = Space.fitted(matrix, labels, categorical, random)
+        space = Space.standard(matrix)
+        space = space.learned(matrix, labels, random) if learn_distance else space.raw()
         points = space.points(matrix)
         return Network.solved(space, points, labels, *plain_centroids(points, labels, each, random))
 
@@ -64,7 +76,6 @@ def fit_plain(
 def fit_evolved(
     matrix: np.ndarray,
     labels: np.ndarray,
-    categorical: np.ndarray,
     search: Search,
     seed: int,
     threads: int | None,
@@ -73,7 +84,7 @@ def fit_evolved(
     """A network whose centroids the genetic algorithm chose, and the run's history."""
     random = Random(seed)
     with _POOLS.limit(limits=1, user_api="blas"):
-        space = Space.fitted(matrix, labels, categorical, random)
+        space = Space.standard(matrix).learned(matrix, labels, random)
         points = space.points(matrix)
         fitness = Fitness(points, labels, search.folds, random.getrandbits(64))
         if points.size * len(fitness.candidates) < THREADED_FROM:
@@ -88,8 +99,29 @@ def fit_evolved(
                 patience=search.patience,
                 progress=progress,
             )
-        finalists = (
-            Network.solved(space, points, labels, *centroids_of(chromosome, points, labels))
-            for chromosome in ranked[: search.finalists]
-        )
-        return min(finalists, key=lambda network: network.left_out_error(points, labels)), history
+        best = _best_network(_finalists(ranked, search.finalists), points, labels, random, threads)
+        return Network.solved(space, points, labels, *centroids_of(best, points, labels)), history
+
+
+def _finalists(ranked: list[Chromosome], count: int) -> list[Chromosome]:
+    """The fittest, taking only one of those that have the same number of centroids in every class."""
+    shapes: dict[tuple[int, ...], Chromosome] = {}
+    for chromosome in ranked:
+        shapes.setdefault(tuple(map(len, chromosome)), chromosome)
+    return list(shapes.values())[:count]
+
+
+def _best_network(
+    finalists: list[Chromosome], points: np.ndarray, labels: np.ndarray, random: Random, threads: int | None
+) -> Chromosome:
+    """The finalist whose whole network cross-validates best, on other folds than evolution used."""
+    if len(finalists) == 1:
+        return finalists[0]
+    splits = clustering_sets(points, labels, FINAL_FOLDS, random.getrandbits(64))
+
+    def error(chromosome: Chromosome) -> float:
+        starts = starts_of(chromosome, points)
+        return sum(held_out_error(points, labels, held, *rest.centroids(*starts)) for rest, held in splits)
+
+    with Evaluator(error, lambda chromosome: chromosome, threads) as evaluate:
+        return finalists[int(np.argmin(evaluate(finalists)))]

@@ -44,25 +44,11 @@ class Network:
         cls, space: Space, points: np.ndarray, labels: np.ndarray, centroids: np.ndarray, owners: np.ndarray
     ) -> Self:
         """Fit the output layer to one-hot targets, by the pseudo-inverse that SVD gives."""
-        support = np.bincount(labels).astype(np.int64)
         centroids = np.ascontiguousarray(centroids.T)
-        gram, sums = RIDGE * np.eye(len(owners)), RIDGE * _one_hot(owners, len(support))
-        for rows in _chunks(len(points)):
-            hidden = memberships(points[rows], centroids)
-            gram += hidden.T @ hidden
-            sums += hidden.T @ _one_hot(labels[rows], len(support))
+        gram, sums = _normal_equations(points, labels, centroids, owners)
         inverse = np.linalg.pinv(gram, hermitian=True)
+        support = np.bincount(labels).astype(np.int64)
         return cls(space, centroids, owners, inverse @ sums, (inverse + inverse.T) / 2, support)
-
-    def left_out_error(self, points: np.ndarray, labels: np.ndarray) -> float:
-        """Squared error on the rows that `solved` was given, each as if the output layer had not seen it."""
-        total = 0.0
-        for rows in _chunks(len(points)):
-            hidden = memberships(points[rows], self.centroids)
-            leverage = (hidden @ self.inverse * hidden).sum(axis=1, keepdims=True)
-            errors = _one_hot(labels[rows], len(self.support)) - hidden @ self.weights
-            total += ((errors / (1 - leverage)) ** 2).sum()
-        return total
 
     def hidden(self, matrix: np.ndarray) -> np.ndarray:
         return memberships(self.space.points(matrix), self.centroids)
@@ -140,6 +126,34 @@ def checked(
     if below is not None and ((array < 0) | (array >= below)).any():
         raise ValueError(f"{name} has values outside 0 to {below - 1}")
     return array.copy()
+
+
+def held_out_error(
+    points: np.ndarray, labels: np.ndarray, held: np.ndarray, centroids: np.ndarray, owners: np.ndarray
+) -> float:
+    """Squared error on the `held` rows of a network whose output layer is fitted to the others."""
+    centroids = np.ascontiguousarray(centroids.T)
+    weights = np.linalg.solve(*_normal_equations(points[~held], labels[~held], centroids, owners))
+    points, labels = points[held], labels[held]
+    return sum(
+        np.square(
+            memberships(points[rows], centroids) @ weights - _one_hot(labels[rows], weights.shape[1])
+        ).sum()
+        for rows in _chunks(len(points))
+    )
+
+
+def _normal_equations(
+    points: np.ndarray, labels: np.ndarray, centroids: np.ndarray, owners: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`H'H` and `H'Y` for the hidden layer `H` and one-hot targets `Y`, each with the ridge added."""
+    n_classes = owners.max() + 1
+    gram, sums = RIDGE * np.eye(len(owners)), RIDGE * _one_hot(owners, n_classes)
+    for rows in _chunks(len(points)):
+        hidden = memberships(points[rows], centroids)
+        gram += hidden.T @ hidden
+        sums += hidden.T @ _one_hot(labels[rows], n_classes)
+    return gram, sums
 
 
 def _one_hot(labels: np.ndarray, n_classes: int) -> np.ndarray:

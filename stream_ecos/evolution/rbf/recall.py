@@ -83,7 +83,9 @@ def answer(hidden: np.ndarray, weights: np.ndarray, support: np.ndarray, probabi
             total += max(outputs[c], 0.0)
             count += support[c]
         for c in range(len(outputs)):
-            probabilities[row, c] = max(outputs[c], 0.0) / total if total > 0 else support[c] / count
+            probabilities[row, c] = (
+                max(outputs[c], 0.0) / total if total > 0 else support[c] / max(count, 1.0)
+            )
 
 
 @njit(cache=True, nogil=True)

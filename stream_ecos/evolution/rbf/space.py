@@ -1,5 +1,6 @@
-"""From the user's columns to the points that the network measures."""
+"""From raw values, as `estimators.features` gives them, to the points that the network measures."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Self
@@ -8,13 +9,13 @@ import numpy as np
 from numba import njit
 
 from stream_ecos.evolution.rbf.relevance import decorrelation, learn_weights
+from stream_ecos.network.columns import usable, usable_values
+from stream_ecos.network.lanes import bits_of
 
 MOST_CATEGORIES = 32
 """A column's commonest categories each get an input; the rest look alike."""
 MOST_MIXED = 256
 """Mixing costs the square of the inputs for every row, so wider tables go without."""
-HUGE = 1e300
-"""Past this a value is missing, like infinity, so that no difference overflows."""
 
 CATEGORY, LOW, HIGH, ORIGIN, UNIT, WEIGHT = range(6)
 
@@ -29,14 +30,14 @@ def project(matrix: np.ndarray, columns: np.ndarray, table: np.ndarray, mixing: 
     plain, mixed = np.empty(len(columns)), np.empty(len(columns))
     for row in range(len(matrix)):
         for i in range(len(columns)):
-            value = matrix[row, columns[i]]
-            plain[i], mixed[i] = np.nan, 0.0
-            if abs(value) < HUGE:
-                if table[i, CATEGORY] == table[i, CATEGORY]:
-                    value = 1.0 if value == table[i, CATEGORY] else 0.0
-                plain[i] = (min(max(value, table[i, LOW]), table[i, HIGH]) - table[i, ORIGIN]) / table[
-                    i, UNIT
-                ]
+            value, category = matrix[row, columns[i]], table[i, CATEGORY]
+            if not usable(value):
+                value = np.nan
+            elif category != 0:
+                value = 1.0 if bits_of(value) == bits_of(category) else 0.0
+            if value == value:
+                value = (min(max(value, table[i, LOW]), table[i, HIGH]) - table[i, ORIGIN]) / table[i, UNIT]
+            plain[i], mixed[i] = value, 0.0
         for i in range(len(mixing)):
             value = plain[i]
             if value == value:
@@ -50,56 +51,72 @@ def project(matrix: np.ndarray, columns: np.ndarray, table: np.ndarray, mixing: 
 
 @dataclass(frozen=True)
 class Space:
-    """The network's inputs. Each reads one column: as a number, or as a match with one category's code."""
+    """The network's inputs. Each reads one column: as a number, or as a match with one category."""
 
     columns: np.ndarray
     table: np.ndarray
-    """A row for each input: `CATEGORY` (NaN for a number), `LOW`, `HIGH`, `ORIGIN`, `UNIT` and `WEIGHT`."""
+    """A row for each input: `CATEGORY` (0 for a number), `LOW`, `HIGH`, `ORIGIN`, `UNIT` and `WEIGHT`."""
     mixing: np.ndarray
-    """Takes out some of the correlation between inputs. Empty if there are more than `MOST_MIXED`."""
+    """Takes out some of the correlation between inputs. It may be empty."""
 
     @classmethod
-    def fitted(cls, matrix: np.ndarray, labels: np.ndarray, categorical: np.ndarray, random: Random) -> Self:
-        """Inputs for the columns that vary: clipped, standardised, decorrelated and weighted."""
+    def standard(cls, matrix: np.ndarray) -> Self:
+        """Inputs for the columns that vary, clipped and standardised."""
         columns, table = [], []
         for column, values in enumerate(matrix.T):
-            values = values[np.abs(values) < HUGE]
-            inputs = [(np.nan, values)]
-            if categorical[column]:
-                codes, counts = np.unique(values, return_counts=True)
-                common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
-                inputs = [(code, (values == code) * 1.0) for code in codes[common[counts[common] > 1]]]
-            for category, numbers in inputs:
+            for category, numbers in _readings(values[usable_values(values)]):
                 if len(numbers) and numbers.min() < numbers.max():
                     columns.append(column)
                     table.append((category, *_standardiser(numbers), 1.0))
-        space = cls(np.array(columns, np.int64), np.array(table).reshape(-1, WEIGHT + 1), np.zeros((0, 0)))
-        if len(columns) <= MOST_MIXED:
-            space = replace(space, mixing=decorrelation(space.points(matrix), labels))
-        space.table[:, WEIGHT] = learn_weights(space.points(matrix), labels, random)
-        return space
+        return cls(np.array(columns, np.int64), np.array(table).reshape(-1, WEIGHT + 1), np.zeros((0, 0)))
+
+    def learned(self, matrix: np.ndarray, labels: np.ndarray, random: Random) -> Self:
+        """These standard inputs, decorrelated and weighted to tell the classes apart."""
+        space = self
+        if len(self.columns) <= MOST_MIXED:
+            space = replace(self, mixing=decorrelation(self.points(matrix), labels))
+        return space._weighted(learn_weights(space.points(matrix), labels, random))
+
+    def raw(self) -> Self:
+        """These standard inputs, back in the proportions of the user's units."""
+        return self._weighted(self.table[:, UNIT] / self.table[:, UNIT].max(initial=0))
+
+    def _weighted(self, weights: np.ndarray) -> Self:
+        return replace(self, table=np.hstack([self.table[:, :WEIGHT], weights[:, None]]))
 
     def points(self, matrix: np.ndarray) -> np.ndarray:
         return project(matrix, self.columns, self.table, self.mixing)
 
     def rows(self, points: np.ndarray, width: int) -> np.ndarray:
-        """Points in the user's units: the commonest code for a category, NaN for a column that is unused."""
+        """Points as raw values: the likeliest category for a column of them, NaN for one that is unused."""
         values = points / self.table[:, WEIGHT]
         if len(self.mixing):
             values = values @ np.linalg.inv(self.mixing)
         values = values * self.table[:, UNIT] + self.table[:, ORIGIN]
         rows = np.full((len(points), width), np.nan)
         for column in np.unique(self.columns):
-            own, codes = values[:, self.columns == column], self.table[self.columns == column, CATEGORY]
-            rows[:, column] = own[:, 0] if np.isnan(codes[0]) else codes[own.argmax(axis=1)]
+            own, categories = values[:, self.columns == column], self.table[self.columns == column, CATEGORY]
+            rows[:, column] = own[:, 0] if categories[0] == 0 else categories[own.argmax(axis=1)]
         return rows
 
-    def by_column(self, amounts: np.ndarray, width: int) -> np.ndarray:
-        """Each column's share of a total that is given input by input."""
-        return np.bincount(self.columns, amounts, width) / (amounts.sum() or 1.0)
+    def shares(self, amounts: np.ndarray, width: int) -> np.ndarray:
+        """Amounts that are given input by input, summed by column and scaled to an absolute total of 1."""
+        totals = np.bincount(self.columns, amounts, width)
+        return totals / (np.abs(totals).sum() or 1.0)
 
     def relevances(self, width: int) -> np.ndarray:
-        return self.by_column(self.table[:, WEIGHT] ** 2, width)
+        return self.shares(self.table[:, WEIGHT] ** 2, width)
+
+
+def _readings(values: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+    """A column's numbers, then a 0 or 1 reading for each category that it holds more than once."""
+    is_category, bits = np.isnan(values), values.view(np.int64)
+    yield 0.0, values[~is_category]
+    if is_category.any():
+        categories, counts = np.unique(bits[is_category], return_counts=True)
+        common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        for category in categories[common[counts[common] > 1]]:
+            yield category.view(np.float64), (bits == category) * 1.0
 
 
 def _standardiser(values: np.ndarray) -> tuple[float, float, float, float]:

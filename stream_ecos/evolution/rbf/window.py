@@ -54,8 +54,11 @@ class Window:
             self.held = np.pad(self.held, (0, n_classes - len(self.held)))
         self.cursor = _overwrite(self.rows, self.labels, self.cursor, self.held, matrix, labels)
 
-    def contents(self, width: int) -> tuple[np.ndarray, np.ndarray]:
+    def contents(self, width: int, scarce_in: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and labels: all, or those of the classes that `scarce_in` counts at most `KEPT` times."""
         filled = self.labels >= 0
+        if scarce_in is not None:
+            filled &= scarce_in[self.labels] <= KEPT
         return widened(self.rows[filled], width), self.labels[filled]
 
     def to_state(self) -> dict[str, Any]:
@@ -80,4 +83,4 @@ class Window:
 
 def widened(matrix: np.ndarray, width: int) -> np.ndarray:
     """`matrix` with missing values for the columns that have appeared since."""
-    return np.pad(matrix, ((0, 0), (0, width - matrix.shape[1])), constant_values=np.nan)
+    return np.hstack([matrix, np.full((len(matrix), width - matrix.shape[1]), np.nan)])

@@ -20,7 +20,9 @@ def held_out(X, y=Y):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("model", [GARBFClassifier(), RBFClassifier(), NAPClassifier()], ids=repr)
+@pytest.mark.parametrize(
+    "model", [GARBFClassifier(), RBFClassifier(learn_distance=False), NAPClassifier()], ids=repr
+)
 def test_passes_scikit_learns_checks(model):
     check_estimator(model)
 
@@ -36,7 +38,7 @@ def test_learns_iris_with_a_few_centroids_a_class(folds):
 def test_evolution_finds_the_centroids_that_a_curved_class_needs():
     rows, labels = make_moons(1000, noise=0.1, random_state=0)
     assert held_out(rows, labels) > 0.98
-    assert RBFClassifier(1, 0).fit(rows[::2], labels[::2]).score(rows[1::2], labels[1::2]) < 0.9
+    assert RBFClassifier(1, random_state=0).fit(rows[::2], labels[::2]).score(rows[1::2], labels[1::2]) < 0.9
 
 
 def test_a_seed_gives_one_model_on_any_number_of_threads():
@@ -63,6 +65,11 @@ def test_irrelevant_constant_missing_and_wild_values_cost_little():
     importances = fitted(rows, Y).feature_importances_
     assert importances.sum() == pytest.approx(1)
     assert importances[13:].sum() < 0.2
+
+
+def test_without_the_learned_distance_the_largest_unit_decides():
+    model = RBFClassifier(learn_distance=False, random_state=0).fit(X, Y)
+    assert model.feature_importances_ == pytest.approx(X.var(axis=0) / X.var(axis=0).sum(), abs=1e-4)
 
 
 def test_a_table_too_wide_to_decorrelate_is_learned():

@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 from stream_ecos.evolution.rbf.clustering import MAX_ITERATIONS
 from stream_ecos.evolution.rbf.fitness import Fitness, centroids_of, deal
 from stream_ecos.evolution.rbf.fitting import fit_plain
+from stream_ecos.evolution.rbf.network import held_out_error
 from stream_ecos.evolution.rbf.recall import RIDGE, memberships
 from stream_ecos.evolution.rbf.relevance import _Loss
 
@@ -83,26 +84,25 @@ def least_squares(network, hidden, labels):
 
 def test_the_output_layer_is_the_least_squares_solution_before_and_after_updates(table):
     matrix, labels = table[0].astype(float), table[1]
-    network = fit_plain(matrix[:300], labels[:300], np.zeros(5, bool), 3, 0)
+    network = fit_plain(matrix[:300], labels[:300], 3, 0)
     hidden = network.hidden(matrix)
     np.testing.assert_allclose(network.weights, least_squares(network, hidden[:300], labels[:300]), atol=1e-8)
     network.serve(matrix[300:], labels[300:], memory=10**15)
     np.testing.assert_allclose(network.weights, least_squares(network, hidden, labels), atol=1e-8)
 
 
-def test_the_left_out_error_matches_refitting_without_each_row(table):
-    matrix, labels = table[0][:40].astype(float), table[1][:40]
-    network = fit_plain(matrix, labels, np.zeros(5, bool), 2, 0)
-    hidden, expected = network.hidden(matrix), 0
-    for row in range(40):
-        weights = least_squares(network, np.delete(hidden, row, 0), np.delete(labels, row))
-        expected += ((hidden[row] @ weights - np.eye(3)[labels[row]]) ** 2).sum()
-    assert network.left_out_error(network.space.points(matrix), labels) == pytest.approx(expected)
+def test_the_held_out_error_is_that_of_an_output_layer_fitted_to_the_other_rows(table):
+    matrix, labels = table[0].astype(float), table[1]
+    network = fit_plain(matrix, labels, 2, 0)
+    hidden, held = network.hidden(matrix), np.arange(900) < 100
+    errors = hidden[held] @ least_squares(network, hidden[~held], labels[~held]) - np.eye(3)[labels[held]]
+    error = held_out_error(network.space.points(matrix), labels, held, network.centroids.T, network.owners)
+    assert error == pytest.approx((errors**2).sum())
 
 
 def test_updates_stay_bounded_when_the_stream_stops_varying(table):
     matrix, labels = table[0].astype(float), table[1]
-    network = fit_plain(matrix, labels, np.zeros(5, bool), 3, 0)
+    network = fit_plain(matrix, labels, 3, 0)
     network.serve(np.repeat(matrix[:1], 50_000, axis=0), np.zeros(50_000, np.int64), memory=20)
     assert np.linalg.eigvalsh(network.inverse).min() > 0
     assert network.inverse.max() < 2 / RIDGE
