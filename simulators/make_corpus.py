@@ -10,11 +10,25 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+
 from stream_ecos_sim.corpus import CORPUS
 from stream_ecos_sim.frontend import Phone
 from stream_ecos_sim.prepare import frames_table, write_frames
 
-VOICES = ("m3", "f2", "klatt", "f4", "m7", "Annie", "klatt4", "f5")
+VOICES = {
+    "m3": 1.0,
+    "f2": 1.12,
+    "klatt": 0.88,
+    "f4": 1.24,
+    "m7": 0.8,
+    "Annie": 1.06,
+    "klatt4": 1.3,
+    "f5": 0.72,
+}
+"""How much faster than it was made each voice is played, as if by a shorter or longer vocal tract.
+
+espeak-ng's voices share one set of formants, and without this are far more alike than people are.
+"""
 ROWS_A_VOICE = 4500
 NOISE_DB = 30
 """How far white noise lies below each utterance. Without it, silences would be exactly zero."""
@@ -81,18 +95,22 @@ def utterances() -> Iterator[pa.Table]:
     espeak = ctypes.CDLL(library)
     rate = espeak.espeak_Initialize(_SYNCHRONOUS, 0, None, _PHONEME_EVENTS)
     random = np.random.default_rng(0)
-    for voice in VOICES:
+    for voice, pace in VOICES.items():
         if espeak.espeak_SetVoiceByName(f"en-us+{voice}".encode()):
             raise SystemExit(f"espeak-ng has no voice {voice}")
         rows = number = 0
         while rows < ROWS_A_VOICE:
-            for parameter, low, high in ((_SPEED, 140, 190), (_VOLUME, 70, 100), (_PITCH, 40, 60)):
+            for parameter, low, high in (
+                (_SPEED, 140 // pace, 190 // pace),
+                (_VOLUME, 70, 100),
+                (_PITCH, 40, 60),
+            ):
                 espeak.espeak_SetParameter(parameter, int(random.integers(low, high)), 0)
             samples, phones = speak(espeak, " ".join(random.choice(slot.split("|")) for slot in WORDS))
             samples += random.normal(0, samples.std() * 10 ** (-NOISE_DB / 20), len(samples))
-            table = frames_table(
-                samples, rate, phones, voice.lower(), f"{voice.lower()}/{number}", decimals=1
-            )
+            phones = [Phone(start / pace, end / pace, label) for start, end, label in phones]
+            name = voice.lower()
+            table = frames_table(samples, round(rate * pace), phones, name, f"{name}/{number}", decimals=1)
             rows, number = rows + len(table), number + 1
             yield table
 

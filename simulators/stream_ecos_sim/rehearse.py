@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from stream_ecos.estimators.learner import Learner
 from stream_ecos.tables import Table
 from stream_ecos_sim.scenario import Stage
 
@@ -21,7 +21,7 @@ class Score:
     nodes: int
 
 
-def rehearse(model: Learner, table: Table, stages: Iterable[Stage]) -> Iterator[Score]:
+def rehearse(model: Any, table: Table, stages: Iterable[Stage]) -> Iterator[Score]:
     """Corrupt records are passed over, as the daemon would dead-letter them."""
     for stage in stages:
         usable = [event for event in stage.events if event.kind != "corrupt"]
@@ -29,12 +29,11 @@ def rehearse(model: Learner, table: Table, stages: Iterable[Stage]) -> Iterator[
         for start in range(0, len(usable), _CHUNK):
             events = usable[start : start + _CHUNK]
             part = table.take([event.row for event in events])
-            rows = part.matrix if part.matrix is not None else part.rows()
-            # Serving a late label's row again learns it. That second answer is not scored.
-            answers = model.serve(rows, [event.label for event in events])
+            # Giving a late label's row again learns it. That second answer is not scored.
+            predictions = model.test_then_train(part.frame(), [event.label for event in events])
             hits += [
                 prediction == truth
-                for event, prediction, truth in zip(events, answers.predictions, part.labels, strict=True)
+                for event, prediction, truth in zip(events, predictions, part.labels, strict=True)
                 if event.kind == "row" and truth is not None
             ]
         tenth = max(1, len(hits) // 10)

@@ -39,13 +39,12 @@ def demo(
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop_feeding.set()))
 
-        from stream_ecos_sim.corpus import read_corpus
-
         from stream_ecos.cli.demo_view import Show, live_view, print_summary
         from stream_ecos.service import daemon
         from stream_ecos.service.embedded import OVERRIDES, embedded_broker
         from stream_ecos.service.settings import load_settings
         from stream_ecos.service.watch.monitor import Monitor
+        from stream_ecos_sim.corpus import read_corpus
 
         brokers = stack.enter_context(embedded_broker())
         flags = {
@@ -71,7 +70,6 @@ def demo(
             on_listening=urls.append,
         )
         table = read_corpus()
-        _warm_up(table)
         while not (monitor.status().ready or _ended(learning) or stop_feeding.is_set()):
             time.sleep(0.05)
         if stop_feeding.is_set():
@@ -105,24 +103,16 @@ def _ended(task: Future) -> bool:
     return task.done()
 
 
-def _warm_up(table: "Table") -> None:
-    """Compile the learner while the daemon joins its group, so that the first records do not wait for it."""
-    from stream_ecos import SECoSClassifier
-
-    SECoSClassifier().serve(table.rows(0, 50), table.labels[:50])
-
-
 def _feed(
     table: "Table", brokers: str, rate: float, seconds: float, monitor: "Monitor", stop: threading.Event
 ) -> int:
     """Replay the corpus, again and again if need be, and return the number of records sent."""
     from itertools import repeat
 
+    from stream_ecos.service.embedded import BACKLOG_BYTES, OVERRIDES
     from stream_ecos_sim.records import encode
     from stream_ecos_sim.replay import replay
     from stream_ecos_sim.scenario import in_order
-
-    from stream_ecos.service.embedded import BACKLOG_BYTES, OVERRIDES
 
     lap = in_order(table)
     backlog = BACKLOG_BYTES // len(next(encode(table, lap.events[:1]))[1])

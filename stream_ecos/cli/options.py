@@ -50,9 +50,8 @@ def open_table(
     file: Path | None, label: str | None, drop: list[str] | None, category: list[str] | None, **more: Any
 ) -> "Table":
     """Read `file`, or else the bundled corpus, and pass on what the reader has to say."""
-    from stream_ecos_sim.corpus import BESIDE_FEATURES, CORPUS
-
     from stream_ecos.tables import read_table
+    from stream_ecos_sim.corpus import BESIDE_FEATURES, CORPUS
 
     dropped = [*(drop or ()), *(() if file else BESIDE_FEATURES)]
     table = read_table(file or CORPUS, label, dropped, categories=category or (), **more)

@@ -43,7 +43,7 @@ def starting_model(
         if max_nodes or regression:
             raise InputError("a saved model brings its own settings; leave out --max-nodes and --regression")
         model = stream_ecos.load(path)
-        if not hasattr(model, "learn_one"):
+        if not hasattr(model, "test_then_train"):
             raise InputError(f"{path} holds a {type(model).__name__}, which does not learn row by row")
     else:
         kind = stream_ecos.SECoSRegressor if regression else stream_ecos.SECoSClassifier
@@ -90,15 +90,27 @@ def run_ours(model: Any, table: Table, fine: bool) -> Run:
 def run_river(table: Table, regression: bool) -> list[Run]:
     from river import compose, forest, neighbors, preprocessing, tree
 
-    numbers = compose.SelectType(float, bool) | preprocessing.StandardScaler()
-    scaled = numbers + (compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True))
-    kind = "Regressor" if regression else "Classifier"
-    peers = {
-        f"HoeffdingTree{kind}": getattr(tree, f"HoeffdingTree{kind}")(),
-        f"ARF{kind}": getattr(forest, f"ARF{kind}")(seed=1),
-        f"KNN{kind}": (scaled if table.matrix is None else preprocessing.StandardScaler())
-        | getattr(neighbors, f"KNN{kind}")(engine=neighbors.LazySearch(window_size=1000)),
-    }
+    def scaled(model: Any) -> Any:
+        if table.matrix is not None:
+            return preprocessing.StandardScaler() | model
+        numbers = compose.SelectType(float, bool) | preprocessing.StandardScaler()
+        return (numbers + (compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True))) | model
+
+    search = neighbors.LazySearch(window_size=1000)
+    if regression:
+        models = [
+            tree.HoeffdingTreeRegressor(),
+            forest.ARFRegressor(seed=1),
+            neighbors.KNNRegressor(engine=search),
+        ]
+        peers = {type(model).__name__: scaled(model) for model in models}
+    else:
+        words = [column.name for column in table.features.schema if column.type == "string"]
+        peers = {
+            "HoeffdingTreeClassifier": tree.HoeffdingTreeClassifier(nominal_attributes=words),
+            "ARFClassifier": forest.ARFClassifier(nominal_attributes=words, seed=1),
+            "KNNClassifier": scaled(neighbors.KNNClassifier(engine=search)),
+        }
     return [_run_peer(f"river {name}", peer, table, regression) for name, peer in peers.items()]
 
 

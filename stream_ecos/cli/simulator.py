@@ -39,11 +39,10 @@ def replay(
     assignments: options.Assignments = None,
 ) -> None:
     """Send a table or a scenario to a topic. Broker settings are those of `run`."""
-    from stream_ecos_sim.replay import replay as send
-    from stream_ecos_sim.scenario import in_order, load_scenario, play
-
     from stream_ecos.service.clients import connection
     from stream_ecos.service.settings import load_settings
+    from stream_ecos_sim.replay import replay as send
+    from stream_ecos_sim.scenario import in_order, load_scenario, play
 
     if scenario and ids:
         raise BadParameter("a scenario makes its own ids.", param_hint="'--id'")
@@ -71,10 +70,9 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Play a scenario straight into a model, and score each phase."""
+    from stream_ecos.cli.scoring import starting_model
     from stream_ecos_sim.rehearse import rehearse
     from stream_ecos_sim.scenario import load_scenario, play
-
-    from stream_ecos.cli.scoring import starting_model
 
     script = load_scenario(scenario)
     table = open_table(file, label, drop, category)

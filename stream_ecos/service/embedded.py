@@ -16,8 +16,12 @@ BACKLOG_BYTES = 3 << 20
 
 OVERRIDES = ClientOverrides(
     common={"api_version": (2, 3)},
-    # An empty fetch is held for the whole wait, even if records come meanwhile.
-    consumer={"fetch_max_wait_ms": 20},
+    consumer={
+        # An empty fetch is held for the whole wait, even if records come meanwhile.
+        "fetch_max_wait_ms": 20,
+        # Metadata that is refreshed only after the first join causes a second, which takes a session timeout.
+        "metadata_max_age_ms": 1000,
+    },
     producer={"enable_idempotence": False},
     admin=False,
 )

@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from stream_ecos_sim.scenario import bundled_scenarios
 
 from stream_ecos.cli.output import say
+from stream_ecos_sim.scenario import bundled_scenarios
 
 MISTAKES = {
     "evalute data.csv": (2, "Did you mean 'evaluate'"),

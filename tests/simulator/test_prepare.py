@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import soundfile
 from praatio import textgrid
-from stream_ecos_sim.frontend import BANDS, NAMES, Phone, log_mel, phone_rows
-from stream_ecos_sim.prepare import find_recordings, recording_frames, write_frames
 
 from stream_ecos.errors import InputError
 from stream_ecos.tables import read_table
+from stream_ecos_sim.frontend import BANDS, NAMES, Phone, log_mel, phone_rows
+from stream_ecos_sim.prepare import find_recordings, recording_frames, write_frames
 
 PHONES = [(0.0, 0.1, "sil"), (0.1, 0.25, "IH"), (0.25, 0.4, "S")]
 

@@ -3,12 +3,12 @@ from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
-from stream_ecos_sim.corpus import CORPUS, read_corpus
-from stream_ecos_sim.records import encode
-from stream_ecos_sim.scenario import Phase, Scenario, bundled_scenarios, load_scenario, play
 
 from stream_ecos import SECoSClassifier
 from stream_ecos.errors import InputError
+from stream_ecos_sim.corpus import CORPUS, read_corpus
+from stream_ecos_sim.records import encode
+from stream_ecos_sim.scenario import Phase, Scenario, bundled_scenarios, load_scenario, play
 
 
 @pytest.fixture(scope="module")
