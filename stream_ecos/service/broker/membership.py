@@ -163,6 +163,8 @@ class Membership(ConsumerRebalanceListener):
 
     def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
         self._assigned = None
+        # kafka-python forgets a join that new metadata began, if it outlasts one poll and nobody asked for it.
+        self._consumer._coordinator.request_rejoin()
         if isinstance(self.standing, Assignment):
             self.standing = rebalance = Rebalance(evicted=False)
             if not self._leave.is_set():

@@ -51,7 +51,7 @@ class Folder:
 
     def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
         with self._doing("read"), suppress(FileNotFoundError):
-            return self._fs.cat_file(f"{self._path}/{name}", start, end)
+            return self._fs.cat_file(f"{self._path}/{name}", start=start, end=end)
         raise Damaged(f"{name} is missing from {self.location}")
 
     def blocks(self, file: File) -> Iterator[bytes]:
