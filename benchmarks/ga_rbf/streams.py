@@ -1,4 +1,4 @@
-"""Test-then-train on the streams: GA-RBF with and without its refits, and SECoS started from its centroids."""
+"""Test-then-train on the streams: GA-RBF with and without refits, and SECoS started from its centroids."""
 
 import argparse
 import time

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import partial
 from numbers import Integral
 from random import Random
 from typing import Any, Self
@@ -27,8 +28,8 @@ FINAL_FOLDS = 5
 THREADED_FROM = 200_000
 """Values times classes below which handing a chromosome to a thread costs more than scoring it."""
 
-# The matrices are small, so BLAS threads gain nothing, and their number would change the rounding.
-_POOLS = ThreadpoolController()
+one_blas_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
+"""The matrices are small, so BLAS threads gain nothing, and their number would change the rounding."""
 
 
 def require_integer(name: str, value: Any, least: int) -> None:
@@ -66,7 +67,7 @@ def fit_plain(
 ) -> Network:
     """A network of `each` K-means centroids a class. `labels` use every index from 0 to their highest."""
     random = Random(seed)
-    with _POOLS.limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         space = Space.standard(matrix)
         space = space.learned(matrix, labels, random) if learn_distance else space.raw()
         points = space.points(matrix)
@@ -83,7 +84,7 @@ def fit_evolved(
 ) -> tuple[Network, list[Generation]]:
     """A network whose centroids the genetic algorithm chose, and the run's history."""
     random = Random(seed)
-    with _POOLS.limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         space = Space.standard(matrix).learned(matrix, labels, random)
         points = space.points(matrix)
         fitness = Fitness(points, labels, search.folds, random.getrandbits(64))

@@ -8,7 +8,7 @@ from numba import njit
 
 from stream_ecos.evolution.engine import Progress
 from stream_ecos.evolution.rbf.explain import nearest
-from stream_ecos.evolution.rbf.fitting import Search, fit_evolved, fit_plain, require_integer
+from stream_ecos.evolution.rbf.fitting import Search, fit_evolved, fit_plain, one_blas_thread, require_integer
 from stream_ecos.evolution.rbf.network import Network
 from stream_ecos.evolution.rbf.operators import FREE_CENTROIDS
 from stream_ecos.evolution.rbf.window import Window
@@ -130,15 +130,33 @@ class OnlineNetwork:
         threads: int | None,
         progress: Progress | None,
     ) -> None:
-        """Learn labelled rows by evolving a network on them, and on older rows of the classes they lack."""
+        """Learn labelled rows by evolving a network on them. Older rows fill the window, or a class."""
         counts = np.bincount(labels, minlength=len(self.network.support))
         older, older_labels = self.window.contents(matrix.shape[1], scarce_in=counts)
-        table = self._with_every_class(np.vstack([older, matrix]), np.append(older_labels, labels))
-        counts[: len(self.network.support)] += self.network.support
-        self.network.support = counts
         self.window.push(matrix, labels, len(counts))
         self.n_learned += len(labels)
-        self._evolve(*table, seed, threads, progress)
+        if len(labels) < self.schedule.window:
+            matrix, labels = self.window.contents(matrix.shape[1])
+        else:
+            matrix, labels = np.vstack([older, matrix]), np.append(older_labels, labels)
+        counts[: len(self.network.support)] += self.network.support
+        self.network.support = counts
+        self._evolve(*self._with_every_class(matrix, labels), seed, threads, progress)
+
+    def adopt(self, other: Network, width: int) -> None:
+        """Take the inputs and centroids of a network that branched off earlier; fit them to the window."""
+        ours = self.network
+        later = ours.owners >= len(other.support)
+        carried = np.nan_to_num(other.space.points(ours.space.rows(ours.centroids.T[later], width)))
+        centroids, owners = (
+            np.vstack([other.centroids.T, carried]),
+            np.append(other.owners, ours.owners[later]),
+        )
+        matrix, labels = self._with_every_class(*self.window.contents(width))
+        with one_blas_thread():
+            network = Network.solved(other.space, other.space.points(matrix), labels, centroids, owners)
+        self._install(network, matrix)
+        self.evolved = True
 
     def _with_every_class(self, matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Centroids stand in for the rows of a class that a crowded window has no room for."""

@@ -148,6 +148,22 @@ class GARBFStreamClassifier(base.Classifier):
             model._online.refit(matrix[labelled], numbers[labelled], int(seed), threads, progress)
         return model
 
+    def adopting(self, other: Self) -> Self:
+        """A copy of this model with the centroids of `other`, which was refitted from it some rows ago."""
+        for ours, theirs in ((self.classes, other.classes), (self.feature_names, other.feature_names)):
+            if ours[: len(theirs)] != theirs:
+                raise InputError("the other model has learned different classes or features")
+        model = self.copy()
+        model._features.texts = other._features.texts | model._features.texts
+        model._online.adopt(other._online.network, len(self._features.names))
+        return model
+
+    def without_own_refits(self) -> Self:
+        """A copy with `refit_every=None`, for a tuner to look after."""
+        model, state = self.clone(), self.__getstate__()
+        model.__setstate__(state | {"parameters": self.parameters | {"refit_every": None}})
+        return model
+
     def _row(self, x: Any) -> np.ndarray:
         return np.array([self._features.read(x, Additions(), learning=False)])
 

@@ -175,6 +175,29 @@ def test_refitted_learns_each_row_once_and_leaves_the_original_alone():
     assert challenger.counters["added"] - model.counters["added"] == challenger.n_nodes
 
 
+def test_a_copy_without_its_own_refits_keeps_its_centroids():
+    model = quick()
+    model.learn(*blobs(260))
+    tuned = model.without_own_refits()
+    tuned.learn(*blobs(600))
+    assert (tuned.refit_every, tuned.n_learned, tuned.counters) == (None, 860, model.counters)
+
+
+def test_adopting_takes_the_centroids_and_keeps_what_was_learned_since():
+    live = quick(refit_every=None)
+    live.learn(*blobs(300))
+    challenger = live.refitted(*blobs(100, seed=1), seed=0, threads=1)
+    live.learn(*blobs(500, (0, 1, 2, 3), seed=1))
+    before, model = state(live), live.adopting(challenger)
+    assert (state(live), model.n_learned) == (before, 800)
+    taken = model.node_table()["features"][0][: challenger.n_nodes]
+    np.testing.assert_allclose(taken, challenger.node_table()["features"][0])
+    assert accuracy(model.copy(), *blobs(200, (0, 1, 2), seed=2)) > 0.9
+    assert 3 in model.node_table()["label"]
+    with pytest.raises(InputError, match="different classes"):
+        challenger.adopting(live)
+
+
 def test_explanations_are_plain_data_that_name_what_decided():
     model = quick()
     assert "No node" in model.debug_one({0: 1})
