@@ -101,7 +101,7 @@ def utterances() -> Iterator[pa.Table]:
         rows = number = 0
         while rows < ROWS_A_VOICE:
             for parameter, low, high in (
-                (_SPEED, 140 // pace, 190 // pace),
+                (_SPEED, int(140 // pace), int(190 // pace)),
                 (_VOLUME, 70, 100),
                 (_PITCH, 40, 60),
             ):

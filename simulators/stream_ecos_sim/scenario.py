@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import repeat
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -84,7 +83,9 @@ def load_scenario(name: str) -> Scenario:
 def in_order(table: Table, ids: list[Any] | None = None) -> Stage:
     """The table as it is. Without `ids`, a row's id is its number from 0."""
     rows = range(len(table))
-    return Stage("all", 1.0, list(map(Event, repeat("row"), ids or map(str, rows), rows, table.labels)))
+    return Stage(
+        "all", 1.0, [Event("row", ids[row] if ids else str(row), row, table.labels[row]) for row in rows]
+    )
 
 
 def play(scenario: Scenario, table: Table, seed: int | None = None) -> list[Stage]:

@@ -16,6 +16,7 @@ from stream_ecos.cli.output import percent, say
 from stream_ecos.service.watch.status import Status
 
 _HEIGHT = 10
+_FLOOR = 0.5
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _PLAIN_EVERY_SECONDS = 2
 
@@ -104,10 +105,10 @@ def _chart(show: Show, status: Status, columns: int) -> list[Text]:
     """Bars of accuracy, as wide as lets the whole show fit, over a line of marks."""
     wide = max(1, int(columns / (show.seconds + 1)))
     points = [point for point in status.recent if point.accuracy is not None][-(columns // wide) :]
-    eighths = [round(8 * _HEIGHT * (point.accuracy or 0)) for point in points]
+    eighths = [round(8 * _HEIGHT * ((point.accuracy or 0) - _FLOOR) / (1 - _FLOOR)) for point in points]
     lines = []
     for level in reversed(range(_HEIGHT)):
-        axis = f"{(level + 1) / _HEIGHT:4.0%} " if level % 2 else "     "
+        axis = f"{_FLOOR + (1 - _FLOOR) * (level + 1) / _HEIGHT:4.0%} " if level % 2 else "     "
         bars = "".join(_BLOCKS[min(8, max(0, height - 8 * level))] * wide for height in eighths)
         lines.append(Text.assemble((axis, "dim"), (bars, "cyan")))
     promotions = [event.time for event in status.events if event.kind == "promoted"]

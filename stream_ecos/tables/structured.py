@@ -129,7 +129,8 @@ def _flattened(table: pa.Table) -> pa.Table:
     """A column for each field of an object (`a.b`) and each place of a vector (`a.0`)."""
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
-    names, columns = [], []
+    names: list[str] = []
+    columns: list[pa.ChunkedArray] = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
@@ -66,6 +67,8 @@ class Table:
             return [{n: v for n, v in zip(names, row, strict=True) if v is not None} for row in rows]
         return [dict(zip(names, row, strict=True)) for row in rows]
 
-    def frame(self, start: int = 0, stop: int | None = None) -> pa.Table | np.ndarray:
+    def frame(self, start: int = 0, stop: int | None = None) -> nw.DataFrame | np.ndarray:
         """Rows for an estimator's batch methods, under the names that they would have on a topic."""
-        return (self.matrix if self.unnamed and self.matrix is not None else self.features)[start:stop]
+        if self.unnamed and self.matrix is not None:
+            return self.matrix[start:stop]
+        return nw.from_native(self.features[start:stop], eager_only=True)

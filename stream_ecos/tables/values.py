@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +20,7 @@ _MISSING_FEATURE = [*_MISSING, "none", "-", "."]
 _NOTHING = pa.scalar(None, pa.string())
 _SAMPLE = 64
 
-Column = pa.ChunkedArray
+Column: TypeAlias = pa.ChunkedArray
 
 
 def fold(name: str) -> str:
