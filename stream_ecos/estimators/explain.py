@@ -62,7 +62,7 @@ def novelty(network: Network, work: Work) -> float:
     return distance / (distance + max(float(network.state["usual_distance"]), 1e-6))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float):
         return value if np.isfinite(value) else None
@@ -90,7 +90,7 @@ def explain(
         report["nodes"].append(
             {
                 "node": int(active[rank]),
-                outcome: _plain(outcomes[rank]),
+                outcome: plain(outcomes[rank]),
                 "share": float(shares[rank]),
                 "distance": float(
                     work.per_active[layout.DISTANCE, rank]
@@ -123,9 +123,9 @@ def explain(
         name = features.names[i]
         report["features"].append(
             {
-                "feature": _plain(name),
-                "value": _plain(x[name]),
-                "node_value": _plain(_in_units(leader[i : i + 1], learned["features"][i], features.texts)[0]),
+                "feature": plain(name),
+                "value": plain(x[name]),
+                "node_value": plain(_in_units(leader[i : i + 1], learned["features"][i], features.texts)[0]),
                 "relevance": relevance[name],
                 "support": float(support[i]),
                 "linear": float(linear[i]),

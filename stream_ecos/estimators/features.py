@@ -178,7 +178,7 @@ class Features:
             shown = usable_values(block if len(new) == len(columns) else block[:, [source[n] for n in new]])
             shown &= learning[:, None]
             first = {
-                name: row for name, row, any_ in zip(new, shown.argmax(0), shown.any(0), strict=True) if any_
+                name: row for name, row, count in zip(new, shown.argmax(0), shown.sum(0), strict=True) if count
             }
             self._number_new(sorted(first, key=lambda name: (first[name], _order(name))), additions)
         positions = np.array([source.get(name, -1) for name in (*self.names, *additions.names)], np.int64)
@@ -215,7 +215,7 @@ class Features:
                     f"the array's {rows.shape[1]} columns do not cover the model's {len(self.names)} features "
                     f"({self.names[0]!r} to {self.names[-1]!r}): pass a frame or dicts, or NaN for what is missing"
                 )
-        elif hasattr(rows, "columns") and len(rows.columns) and self._index.keys().isdisjoint(rows.columns):
+        elif hasattr(rows, "columns") and self._index.keys().isdisjoint(nw.from_native(rows).columns):
             raise InputError(f"the frame has none of the model's features, such as {self.names[0]!r}")
 
 

@@ -195,7 +195,8 @@ class SECoS(abc.ABC):
 
     def _learn_one(self, x: Any, y: Any, w: float, target: float | None) -> float:
         """Learn a row, and return the answer from before. `target` is `y` as a number, if that is known."""
-        features, new_classes = self._features, []
+        features = self._features
+        new_classes: list[Any] = []
         if target is None or type(w) is not float or not 0 < w <= MAX_WEIGHT:
             w = float(sample_weights(w, 1)[0])
             (target,), new_classes = self._targets([y])

@@ -49,8 +49,8 @@ def allocate_work(net: Net) -> Work:
     work = Work(
         np.zeros(1, layout.RECALL),
         np.zeros(len(net.features)),
-        np.zeros(len(net.features) + 1, np.int64),
-        np.zeros(WIDTH, np.int64),
+        np.zeros(len(net.features) + 1, np.uint32),
+        np.zeros(WIDTH, np.uint32),
         np.zeros((n_tiles + 1, 2), np.int64),
         aligned((layout.DENOMINATOR + 1, n_tiles * TILE + WIDTH)),
         aligned((layout.PULL + 1, net.incoming.shape[1])),

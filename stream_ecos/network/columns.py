@@ -88,6 +88,12 @@ def _shift(weights: np.ndarray, n_nodes: int, i: int, shift: float, ratio: float
 
 
 @kernel
+def is_settled(columns: np.ndarray, i: int) -> bool:
+    """Whether `settle` has nothing to do for a value that `encode` accepts."""
+    return columns[i].misfits == 0 and (columns[i].changes >= YOUTH or columns[i].kind == CATEGORY)
+
+
+@kernel
 def settle(
     row: np.ndarray, columns: np.ndarray, table: np.ndarray, weights: np.ndarray, n_nodes: int, blank: float
 ) -> bool:
@@ -98,7 +104,7 @@ def settle(
     changed = False
     for i in range(len(row)):
         raw, column = row[i], columns[i]
-        if column.changes >= YOUTH and column.misfits == 0 and not math.isnan(encode(raw, columns, table, i)):
+        if is_settled(columns, i) and not math.isnan(encode(raw, columns, table, i)):
             continue
         if not usable(raw):
             continue

@@ -16,10 +16,13 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 WIDTH = 16
 
-kernel: Callable[[Callable[..., Any]], Any] = njit(
-    _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
-"""Compiles a function that allocates nothing, raises nothing and is called only by other kernels."""
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+
+kernel: Callable[[Callable[..., Any]], Any] = njit(**OPTIONS, **_INNER)
+"""Compiles a function that allocates nothing, raises nothing and is inlined into the kernels that call it."""
+
+_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
 
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -127,13 +130,13 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     )
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The sixteen values of a C-ordered float32 `array` that start at the tuple `index`."""
     return _LANES(array, index), lambda *call: call[1].load(_pointer(*call), align=4)
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
@@ -224,13 +227,13 @@ def log(builder: Any, a: Any) -> Any:
     return _llvm(builder, "fmuladd", builder.sitofp(twos, _FLOATS), _each(0.6931471806), series)
 
 
-@intrinsic
+@_intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
     return types.int64(types.int64), lambda *call: call[1].cttz(call[3][0], ir.IntType(1)(0))
 
 
-@intrinsic
+@_intrinsic
 def bits_of(_: Any, value: Any) -> Any:
     """A float64's bit pattern."""
     return types.int64(types.float64), lambda *call: call[1].bitcast(call[3][0], ir.IntType(64))

@@ -18,13 +18,15 @@ def _record(integers: str, reals: str) -> np.dtype:
 
 STATE = _record(
     # The parameters, then what is learned. `ragged`: some node lacks a value or holds a category.
-    # `signed`: some node holds a negative value. `hand`: where the search for a node to evict goes on.
+    # `signed`: some node holds a negative value. `settled`: no feature's origin or unit is in doubt.
+    # `hand`: where the search for a node to evict goes on.
     """adaptive regression max_nodes active_nodes
-    n_nodes n_features n_outputs n_learned n_adapted added merged evicted ragged signed hand last_label""",
+    n_nodes n_features n_outputs n_learned n_adapted added merged evicted ragged signed settled hand last_label
+    trials alarm_start telling""",
     # `changes` and `expected_changes` are decayed counts of label changes. `*_power` are mean squared gradients.
     """sensitivity_threshold error_threshold learning_rate_one learning_rate_two
     aggregation_distance aggregation_difference relevance_rate linear_rate
-    total_weight changes expected_changes usual_distance usual_error
+    total_weight changes expected_changes usual_distance usual_error agreement alarm
     sharpness sharpness_power vote_weight vote_power linear_weight linear_power bias_power""",
 )
 
@@ -39,8 +41,9 @@ NODE = _record("label born last_win wins", "mass")
 CLASS = _record("rows nodes last_seen trials alarm_start", "weight agreement alarm")
 
 # Rows of a column table. `INVERSE` is 1 / spread; `CAP` bounds a difference.
-CENTRE, DEVIATION, REACH, PREVIOUS, COUNT, INVERSE, CAP, RELEVANCE, RELEVANCE_POWER, SLOPE_POWER = range(10)
-NEW_COLUMN = np.array([0, 0, 0, 0, 0, 0, np.inf, 1, 0, 0], np.float32)[:, None]
+CENTRE, DEVIATION, REACH, PREVIOUS, COUNT, INVERSE, CAP = range(7)
+RELEVANCE, RELEVANCE_POWER, SLOPE_POWER, TELLING = range(7, 11)
+NEW_COLUMN = np.array([0, 0, 0, 0, 0, 0, np.inf, 1, 0, 0, 0], np.float32)[:, None]
 
 # Rows of `per_feature` and `per_output`, which both start with the encoded `VALUE`.
 VALUE, SCALE, ABSENT, STANDARD, PULL = range(5)

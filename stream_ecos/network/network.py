@@ -179,15 +179,15 @@ class Network:
         Features and classes are numbered in the order in which rows that are learned first show them;
         `classes` is how many there will be afterwards.
         """
-        values = np.require(values, np.float64, "CA")
-        order = np.arange(len(values)) if order is None else np.require(order, np.int64, "CA")
+        values = np.require(values, np.float64, ["C", "A"])
+        order = np.arange(len(values)) if order is None else np.require(order, np.int64, ["C", "A"])
         n_outputs = int(self.state["n_outputs"])
         width = n_outputs if self.state["regression"] else 1
         batch = Batch(
             values,
-            np.require(targets, np.float64, "CA").reshape(len(values), width),
+            np.require(targets, np.float64, ["C", "A"]).reshape(len(values), width),
             order,
-            np.require(weights, np.float64, "CA").reshape(len(order)),
+            np.require(weights, np.float64, ["C", "A"]).reshape(len(order)),
             np.empty((len(order), width)),
             np.zeros((len(order) * probabilities, max(classes, n_outputs))),
         )
@@ -232,6 +232,7 @@ class Network:
         return known
 
     def to_state(self) -> dict[str, Any]:
+        """Arrays of records are saved as their 64-bit words, so a change to a record needs a new format."""
         tree: dict[str, Any] = {
             "parameters": dict(vars(self.parameters)),
             "state": {
@@ -241,8 +242,7 @@ class Network:
             },
         }
         for name, array in self.learned.items():
-            fields = array.dtype.names
-            tree[name] = {field: array[field].copy() for field in fields} if fields else array.copy()
+            tree[name] = (array.view(np.int64) if array.dtype.names else array).copy()
         return tree
 
     @classmethod
@@ -266,8 +266,7 @@ class Network:
             if name not in _NUMERIC_PARAMETERS:
                 network.state[name] = saved[name]
         for name, array in network.learned.items():
-            for field in array.dtype.names or [...]:
-                array[field] = tree[name] if field is ... else tree[name][field]
+            array[...] = tree[name].view(array.dtype)
         labels = network.learned["nodes"]["label"]
         counts = [value for name, value in saved.items() if layout.STATE[name].kind == "i"]
         if np.any((labels < 0) | (labels >= outputs)) or min(counts) < 0 or max(counts) > 2**62:

@@ -29,8 +29,7 @@ from stream_ecos.network.layout import (
     Work,
 )
 
-# The linear model does not speak against a class with fewer rows than this, or silent for longer than that.
-ACQUAINTANCE, SILENCE = 4, 2000
+ACQUAINTANCE, SILENCE = 32, 2000  # rows
 
 
 @kernel
@@ -43,8 +42,8 @@ def read(net: Net, work: Work, row: np.ndarray) -> None:
             value = np.float32(encode(row[i], net.features, table, i))
         else:
             value = np.float32(row[i] if abs(row[i]) < 1e30 else math.nan)
-            negative |= value < 0
-            input_total += value
+            negative |= bool(value < 0)
+            input_total += float(value)
         out[VALUE, i] = value
         work.present[n_present] = i
         n_present += not math.isnan(value)
@@ -83,7 +82,9 @@ def vote(net: Net, work: Work) -> None:
         recall.floor = 0.02 * near[DISTANCE, n_voting - 1] + 1e-9
         log_ratio = v.log(v.maximum((distance + recall.floor) / (near[DISTANCE, 0] + recall.floor), 1.0))
         v.store(near, (LOG_RATIO, 0), log_ratio)
-        strength = v.exp(log_ratio * -state.sharpness) * v.load(near, (SHARE, 0))
+        # On a noisy stream the learned sharpness is low, and the many would outvote a new or rare class's few.
+        few = not state.regression and is_unfamiliar(net, net.nodes[work.active[0]].label)
+        strength = v.exp(log_ratio * -max(state.sharpness, 6.0 * few)) * v.load(near, (SHARE, 0))
         v.store(near, (SHARE, 0), strength / v.total(strength))
     else:
         recall.distance = min(near[DISTANCE, 0], 1.0)
@@ -156,16 +157,24 @@ def softmax(table: np.ndarray, source: int, destination: int, width: int) -> Non
 
 
 @kernel
+def is_unfamiliar(net: Net, label: int) -> bool:
+    """Whether a class is too new, or has been silent too long, for the gradients to have served it."""
+    record, now = net.classes[np.uint64(label)], net.state[0].n_learned
+    return record.rows < min(4 + now // 256, ACQUAINTANCE) or now - record.last_seen > SILENCE
+
+
+@kernel
 def weigh_classes(net: Net, work: Work) -> None:
-    """P = softmax(vote_weight * ln(vote + 0.02) + linear_weight * linear score)."""
+    """P = softmax(vote_weight * ln(vote + 0.02) + linear_weight * linear score).
+
+    The linear model does not speak against an unfamiliar class.
+    """
     state, out = net.state[0], work.per_output
     top = np.float32(-1e30)
     for label in range(state.n_outputs):
         top = max(top, out[LINEAR, label])
     for label in range(state.n_outputs):
-        record = net.classes[label]
-        unfamiliar = record.rows < ACQUAINTANCE or state.n_learned - record.last_seen > SILENCE
-        out[OPINION, label] = top if unfamiliar else out[LINEAR, label]
+        out[OPINION, label] = top if is_unfamiliar(net, label) else out[LINEAR, label]
     for label in range(0, state.n_outputs, WIDTH):
         evidence = v.log(v.load(out, (VOTE, label)) + 0.02)
         v.store(out, (EVIDENCE, label), evidence)

@@ -57,19 +57,14 @@ def _scan(net: Net, work: Work, n_tiles: int, sign: float, out: int) -> None:
     """
     recall, tiles, row = work.recall[0], net.tiles, work.per_feature
     recall.backwards ^= 1
-    backwards, ragged, n_present, direction = (
-        recall.backwards,
-        net.state[0].ragged,
-        recall.n_present,
-        np.float32(sign),
-    )
+    backwards, ragged, n_present = recall.backwards, net.state[0].ragged or sign < 0, recall.n_present
     for step in range(n_tiles):
         tile = n_tiles - 1 - step if backwards else step
         a = b = c = d = v.splat(0.0)
         if ragged:
             for position in range(n_present):
                 i = work.present[position]
-                x, scale = v.splat(row[VALUE, i] * direction), row[SCALE, i]
+                x, scale = v.splat(row[VALUE, i] * np.float32(sign)), row[SCALE, i]
                 cap, absent = net.feature_table[CAP, i], row[ABSENT, i]
                 a = v.fma(gap(v.load(tiles, (tile, i + 1, 0)), x, cap, absent), scale, a)
                 b = v.fma(gap(v.load(tiles, (tile, i + 1, 16)), x, cap, absent), scale, b)
@@ -78,11 +73,11 @@ def _scan(net: Net, work: Work, n_tiles: int, sign: float, out: int) -> None:
         else:
             for position in range(n_present):
                 i = work.present[position]
-                x, scale = v.splat(row[VALUE, i] * direction), row[SCALE, i]
-                a = v.fma(v.magnitude(v.load(tiles, (tile, i + 1, 0)) - x), scale, a)
-                b = v.fma(v.magnitude(v.load(tiles, (tile, i + 1, 16)) - x), scale, b)
-                c = v.fma(v.magnitude(v.load(tiles, (tile, i + 1, 32)) - x), scale, c)
-                d = v.fma(v.magnitude(v.load(tiles, (tile, i + 1, 48)) - x), scale, d)
+                x, scale = v.splat(row[VALUE, i]), row[SCALE, i]
+                a = v.fma(v.magnitude(x - v.load(tiles, (tile, i + 1, 0))), scale, a)
+                b = v.fma(v.magnitude(x - v.load(tiles, (tile, i + 1, 16))), scale, b)
+                c = v.fma(v.magnitude(x - v.load(tiles, (tile, i + 1, 32))), scale, c)
+                d = v.fma(v.magnitude(x - v.load(tiles, (tile, i + 1, 48))), scale, d)
         v.store(work.distances, (out, tile * TILE), a)
         v.store(work.distances, (out, tile * TILE + 16), b)
         v.store(work.distances, (out, tile * TILE + 32), c)
@@ -165,7 +160,7 @@ def nearest(work: Work, n_nodes: int, wanted: int) -> int:
         while mask:
             node = work.candidates[tile, 0] + v.lowest_bit(mask)
             mask &= mask - 1
-            distance = distances[BY_NODE, node]
+            distance = distances[BY_NODE, np.uint64(node)]
             if found < wanted:
                 found += 1
             elif distance >= near[DISTANCE, found - 1]:

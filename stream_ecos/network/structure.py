@@ -1,9 +1,11 @@
-"""Changes to the nodes: moving, adding, merging, evicting and forgetting them."""
+"""Changes to the nodes: moving, adding, merging and evicting them."""
 
 import math
 
+import numpy as np
+
 from stream_ecos.network import lanes as v
-from stream_ecos.network.adapt import FIRST_LINEAR_WEIGHT, FIRST_VOTE_WEIGHT, RANGE
+from stream_ecos.network.adapt import RANGE
 from stream_ecos.network.lanes import WIDTH, kernel
 from stream_ecos.network.layout import (
     ABSENT,
@@ -12,7 +14,6 @@ from stream_ecos.network.layout import (
     OUTPUT,
     SCALE,
     SHARE,
-    SLOPE_POWER,
     VALUE,
     Net,
     Work,
@@ -20,11 +21,10 @@ from stream_ecos.network.layout import (
 from stream_ecos.network.search import gap, place
 
 SAMPLE = 16  # nodes compared for each eviction
-ALARM = 16.0  # log odds at which a class counts as having changed its meaning
 
 
 @kernel
-def move_incoming(net: Net, source: object, row: int, node: int, rate: float) -> None:
+def move_incoming(net: Net, source: np.ndarray, row: int, node: int, rate: float) -> None:
     """Eq. 3, toward `source[row]`: w += rate * (x - w). A gap in the node is filled; a category stays."""
     for i in range(0, net.state[0].n_features, WIDTH):
         x, weight = v.load(source, (row, i)), v.load(net.incoming, (node, i))
@@ -146,33 +146,3 @@ def aggregate(net: Net, work: Work, changed: int, neighbour: int) -> None:
     net.nodes[neighbour].wins += net.nodes[changed].wins
     state.merged += 1
     remove(net, changed)
-
-
-@kernel
-def check_meaning(net: Net, label: int, agreed: bool) -> None:
-    """Forget a class's old nodes once it is wrong about eight times too often, whether predicted or true.
-
-    This is a CUSUM test of the class's usual agreement against an eighth of it.
-    """
-    state, record = net.state[0], net.classes[label]
-    usual = min(record.agreement, 0.6)
-    if record.alarm == 0:
-        record.alarm_start = state.n_learned
-    record.alarm = max(0.0, record.alarm + (-2.08 if agreed else 0.875 * usual / (1 - 0.56 * usual)))
-    record.trials += 1
-    record.agreement += (agreed - record.agreement) / min(record.trials + 20, 500)
-    if record.alarm < ALARM:
-        return
-    for index in range(state.n_nodes - 1, -1, -1):
-        if net.nodes[index].label == label and net.nodes[index].last_win < record.alarm_start:
-            remove(net, index)
-            state.evicted += 1
-    record.alarm, record.agreement, record.trials = 0.0, 0.0, 0
-    for i in range(state.n_features + 1):
-        for output in range(state.n_outputs):
-            if output == label or state.regression:
-                net.linear[i, output] = 0.0
-    for i in range(state.n_features):
-        net.feature_table[SLOPE_POWER, i] = 0.0
-    state.bias_power = 0.0
-    state.vote_weight, state.linear_weight = FIRST_VOTE_WEIGHT, FIRST_LINEAR_WEIGHT

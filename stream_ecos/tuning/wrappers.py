@@ -45,7 +45,7 @@ class _SelfOptimising:
             ) from None
         self.seed, self.settings = seed, settings
         self._first_parameters = model._get_params()
-        self._tuner = Tuner(model.copy(), checked)
+        self._tuner = Tuner(model.copy() if isinstance(model, SECoS) else model.without_own_refits(), checked)
         self._tickets: dict[int, Ticket] = {}
 
     @property

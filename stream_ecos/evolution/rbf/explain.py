@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_ecos.estimators.explain import _plain as plain
+from stream_ecos.estimators.explain import plain
 from stream_ecos.estimators.features import Features
 from stream_ecos.evolution.rbf.clustering import tiled
 from stream_ecos.evolution.rbf.fitness import nearest_centroids
