@@ -119,8 +119,8 @@ def optimise(
     quarter = min(window, end) // 4
     first, middle, last = end - 4 * quarter, end - 2 * quarter, end - quarter
     with progress("learning", first) as show:
-        for start in range(0, first, 8192):
-            scoring.predict_then_learn(plain, table, start, min(start + 8192, first))
+        for start in range(0, first, scoring.CHUNK):
+            scoring.predict_then_learn(plain, table, start, min(start + scoring.CHUNK, first))
             show(start)
     train, test = ((table.frame(a, b), table.labels[a:b]) for a, b in ((first, middle), (middle, last)))
     began = time.perf_counter()

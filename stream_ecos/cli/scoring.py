@@ -13,9 +13,9 @@ import stream_ecos
 from stream_ecos.cli.output import progress
 from stream_ecos.errors import InputError
 from stream_ecos.tables import Table
+from stream_ecos.tables.values import LOOKS_NUMERIC
 
-_POINTS = 200
-_MIN_CHUNK = 2048
+CHUNK = 8192
 
 
 @dataclass
@@ -49,9 +49,9 @@ def starting_model(
         kind = stream_ecos.SECoSRegressor if regression else stream_ecos.SECoSClassifier
         model = kind(max_nodes=max_nodes) if max_nodes else kind()
     if is_regressor(model):
-        if (word := next((label for label in table.labels if isinstance(label, str)), None)) is not None:
-            words = (label for label in labels if not str(label).lstrip("-").replace(".", "", 1).isdigit())
-            raise InputError(f"regression needs numbers as labels, not {next(words, word)!r}")
+        if texts := sorted(label for label in labels if isinstance(label, str)):
+            word = min(texts, key=lambda text: bool(LOOKS_NUMERIC.fullmatch(text)))
+            raise InputError(f"regression needs numbers as labels, not the text {word!r}")
     elif len(labels) > max(100, len(table) // 2) or (len(labels) > 20 and float in map(type, labels)):
         raise InputError(
             f"{len(labels):,} different labels in {len(table):,} rows do not look like classes; "
@@ -73,11 +73,11 @@ def predict_then_learn(model: Any, table: Table, start: int, stop: int) -> list[
 
 def run_ours(model: Any, table: Table, fine: bool) -> Run:
     """`fine` takes the model's size often enough to draw it."""
-    chunk = max(1, min(len(table) // _POINTS, _MIN_CHUNK)) if fine else 4 * _MIN_CHUNK
+    chunk = min(max(len(table) // 20, 100), CHUNK) if fine else CHUNK
     predictions: list[Any] = []
     sizes = [(0, model.n_nodes)]
     with progress("stream-ecos", len(table)) as show:
-        model.predict_one({})  # Loading the kernels is no part of the speed.
+        predict_then_learn(model.clone(), table, 0, 20)  # Loading the kernels is no part of the speed.
         began = time.perf_counter()
         for start in range(0, len(table), chunk):
             predictions += predict_then_learn(model, table, start, start + chunk)
