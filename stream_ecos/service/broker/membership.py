@@ -110,10 +110,12 @@ class Membership(ConsumerRebalanceListener):
     def _step(self) -> None:
         kafka = self._settings.kafka
         if not self.outputs:
+            self._topics.describe(kafka.inputs)
+            # The survey comes after this so that the first join has the topics' metadata, and is the only one.
+            self._consumer.subscribe(kafka.inputs, listener=self)
             partitions = self._take_survey().topics[kafka.topic].partitions
             names = kafka.predictions, kafka.dead_letters
             self.outputs = {name: self._topics.ensure(name, partitions) for name in names}
-            self._rejoin.set()
         if self._rejoin.is_set():
             self._rejoin.clear()
             self.on_partitions_lost(set())

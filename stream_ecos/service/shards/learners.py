@@ -1,6 +1,7 @@
 """Making the model that a new key, or a new topic, starts with."""
 
 from importlib import import_module
+from typing import Any
 
 import fsspec
 import numpy as np
@@ -20,8 +21,15 @@ _KINDS = {
 
 def first_model(settings: ModelSettings) -> Learner:
     """The base model if there is one, else an empty one."""
-    if not settings.base:
-        return _empty(settings)
+    return _for_tuner(_base(settings) if settings.base else _empty(settings))
+
+
+def _for_tuner(model: Any) -> Learner:
+    """GA-RBF must leave its refits to the worker."""
+    return model.without_own_refits() if hasattr(model, "without_own_refits") else model
+
+
+def _base(settings: ModelSettings) -> Learner:
     try:
         with fsspec.open(settings.base, expand=False) as file:
             model = model_from_tree(unpack(file.read()))
