@@ -1,0 +1,109 @@
+"""Seeded records, and a shard to give them to without a broker."""
+
+import json
+import time
+from collections import Counter
+
+import numpy as np
+
+from stream_ecos.service.broker.survey import Survey, Topic
+from stream_ecos.service.records.decoder import Decoder
+from stream_ecos.service.records.record import Source
+from stream_ecos.service.settings import load_settings
+from stream_ecos.service.shards.learners import first_model
+from stream_ecos.service.shards.pipeline import Context
+from stream_ecos.service.shards.shard import Shard
+from stream_ecos.service.watch.monitor import Monitor
+from stream_ecos.storage.archive import pack
+from stream_ecos.storage.models import model_to_tree
+
+
+def labelled(count, seed=0, width=4, noise=0.6):
+    """Records of three overlapping classes, with ids."""
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(3, size=count)
+    rows = (np.eye(3, width)[classes] + noise * rng.normal(size=(count, width))).round(4)
+    return [
+        {"id": f"{seed}-{i}", "features": row, "label": "abc"[k]}
+        for i, (row, k) in enumerate(zip(rows.tolist(), classes, strict=True))
+    ]
+
+
+def with_late_labels(records, delay):
+    """Each record without its label, and the label `delay` records later."""
+    timed = [(i, {"id": r["id"], "features": r["features"]}) for i, r in enumerate(records)]
+    timed += [(i + delay + 0.5, {"id": r["id"], "label": r["label"]}) for i, r in enumerate(records)]
+    return [record for _, record in sorted(timed, key=lambda pair: pair[0])]
+
+
+def fingerprint(model):
+    return pack(model_to_tree(model))
+
+
+def settings_for(**given):
+    """`section__key=value`, over a topic called `t`."""
+    flags = {"kafka.brokers": "127.0.0.1:1", "kafka.topic": "t", "optimiser.enabled": False}
+    return load_settings(flags=flags | {name.replace("__", "."): value for name, value in given.items()})
+
+
+def source(value, offset=0, key=None, timestamp=0, topic="t", partition=0):
+    data = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
+    return Source(topic, partition, offset, timestamp, key, data)
+
+
+class Bench:
+    """A shard of one partition, with its state in `folder` and its outputs in lists."""
+
+    max_answer_bytes = 2**20
+
+    def __init__(self, folder, accept=(), **given):
+        self.answers, self.dead_letters = [], []
+        self.settings = settings = settings_for(checkpoint__state=str(folder), **given)
+        self.monitor = Monitor("t", settings.model.regression)
+        model = first_model(settings.model)
+        context = Context(settings, frozenset(accept), self.monitor, Decoder(settings), model, self)
+        self.shard = Shard.open(0 if settings.model.per == "key" else None, context, ())
+        self.survey()
+
+    def survey(self, ends=0):
+        names = self.settings.kafka.inputs
+        starts, ends = ({(name, 0): offset for name in names} for offset in (0, ends))
+        self.shard.follow(Survey(time.time(), dict.fromkeys(names, Topic("id", 1)), starts, ends))
+
+    def answer(self, source, value):
+        self.answers.append(value)
+
+    def dead_letter(self, source, reason, detail):
+        self.dead_letters.append((source.offset, reason))
+
+    def feed(self, values, keys=None, timestamps=None, topic="t"):
+        start = self.shard.offsets[topic, 0]
+        self.shard.consume(
+            [
+                source(value, start + i, keys and keys[i], timestamps[i] if timestamps else 0, topic)
+                for i, value in enumerate(values)
+            ]
+        )
+        return self
+
+    def checkpoint(self):
+        if not self.shard.draft:
+            self.shard.begin_checkpoint(0)
+        while not self.shard.continue_checkpoint(0, 1):
+            time.sleep(0.001)
+        return self
+
+    def model(self, key=None):
+        return self.shard.models.get(key, to_change=False).tuner.model
+
+    @property
+    def predictions(self):
+        return [json.loads(answer)["prediction"] for answer in self.answers]
+
+    @property
+    def outcomes(self):
+        return dict(+Counter(self.monitor.records))
+
+    @property
+    def unjoined(self):
+        return dict(+Counter(self.monitor.unjoined_reasons))

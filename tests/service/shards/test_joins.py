@@ -1,0 +1,103 @@
+import time
+
+import pytest
+
+from tests.service.samples import Bench, fingerprint, labelled, with_late_labels
+
+HOUR = 3_600_000
+
+
+def row(id_):
+    return {"id": id_, "features": [1.0, 2.0]}
+
+
+def label(id_, value="a"):
+    return {"id": id_, "label": value}
+
+
+def bench_in(folder, **settings):
+    fixed = {"records__vector_length": 2, "records__label_type": "text", "labels__horizon_seconds": 3600}
+    return Bench(folder, **fixed, **settings)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    ("records", "outcomes"),
+    [
+        ([row(1), label(1)], ["predicted", "joined"]),
+        ([row(1), label("1")], ["predicted", "joined"]),
+        ([label(1), row(1)], ["waiting", "joined"]),
+        ([row(1), label(1), label(1)], ["predicted", "joined", "duplicate"]),
+        ([label(1), label(1), row(1)], ["waiting", "duplicate", "joined"]),
+        ([row(1), row(1), label(1), row(1), label(1)], ["predicted"] * 2 + ["joined", "predicted", "duplicate"]),
+        ([row(1), row(1) | label(1), label(1)], ["predicted", "learned", "duplicate"]),
+        ([row(1), {"ids": [1, 2], "labels": ["a", "b"]}], ["predicted", "joined"]),
+    ],
+)
+def test_an_id_is_learned_once_in_whatever_order_its_records_come(tmp_path, records, outcomes, restart):
+    bench, seen = bench_in(tmp_path), []
+    for record in records:
+        before = bench.monitor.records.copy()
+        seen += bench.feed([record]).monitor.records - before
+        if restart:
+            bench.checkpoint()
+            bench = bench_in(tmp_path)
+    assert seen == outcomes
+    assert bench.model().n_learned == 1
+
+
+def test_a_late_label_scores_the_prediction_that_was_served(tmp_path):
+    taught = [row(None) | {"label": name} for name in "a" + "b" * 50]
+    bench = bench_in(tmp_path).feed([taught[0], row(1), *taught[1:]])
+    correct = bench.monitor.status().overall_accuracy * 51
+    assert bench.predictions[1] == "a" != bench.predictions[-1]
+    assert bench.feed([label(1, "a")]).monitor.status().overall_accuracy * 52 == pytest.approx(correct + 1)
+
+
+def test_what_finds_no_partner_expires_by_record_time_and_is_counted(tmp_path):
+    bench = bench_in(tmp_path).feed([row(1), label(2), row(3), label(1)], timestamps=[0, 0, 2 * HOUR, 2 * HOUR])
+    assert bench.unjoined == {"expired": 1, "unknown": 1}
+    assert bench.model().n_learned == 0
+
+
+def test_one_stamp_from_the_future_expires_nothing(tmp_path):
+    now = int(time.time() * 1000)
+    bench = bench_in(tmp_path).feed([row(1), row(2), label(1)], timestamps=[now, 1000 * now, now])
+    assert (bench.model().n_learned, bench.unjoined) == (1, {})
+
+
+def test_a_replay_that_reads_the_features_first_joins_what_the_first_run_joined(tmp_path):
+    bench, days = bench_in(tmp_path, kafka__labels_topic="l"), [24 * HOUR * i for i in range(50)]
+    bench.survey(ends=50)
+    bench.feed([row(i) for i in range(50)], timestamps=days)
+    delays = [2 * HOUR if i == 7 else 1000 for i in range(50)]
+    bench.feed([label(i) for i in range(50)], None, [d + t for d, t in zip(delays, days, strict=True)], "l")
+    assert bench.model().n_learned == 49
+
+
+def test_the_partition_that_is_ahead_waits_when_the_join_fills(tmp_path):
+    bench = bench_in(tmp_path, kafka__labels_topic="l", labels__max_megabytes=0.1)
+    bench.survey(ends=1000)
+    assert bench.feed([row(i) for i in range(100)], timestamps=range(100)).shard.ahead() == [("t", 0)]
+    assert bench.feed([label(i) for i in range(90)], None, range(90), "l").shard.ahead() == []
+
+
+def test_the_store_is_bounded_and_drops_the_oldest(tmp_path):
+    bench = bench_in(tmp_path, labels__max_megabytes=0.1).feed([row(i) for i in range(2000)], None, range(2000))
+    assert bench.shard.joins.nbytes <= 0.1 * 2**20
+    assert bench.unjoined["dropped"] + len(bench.shard.joins.waiting.entries) == 2000
+    assert bench.feed([label(1999), label(0)], timestamps=[2000, 2000]).outcomes["joined"] == 1
+
+
+def test_each_key_has_ids_of_its_own(tmp_path):
+    bench = bench_in(tmp_path, model__per="key").feed([row(1), row(1), label(1)], [b"a", b"b", b"b"])
+    assert (bench.model(b"a").n_learned, bench.model(b"b").n_learned) == (0, 1)
+
+
+def test_a_long_journal_is_rewritten_and_loses_nothing(tmp_path):
+    records = with_late_labels(labelled(400), 150)
+    unbroken, bench = Bench(tmp_path / "unbroken").feed(records), Bench(tmp_path)
+    for start in range(0, 600, 8):
+        bench.feed(records[start : start + 8]).checkpoint()
+    assert len(list(tmp_path.glob("all/*.labels"))) < 64
+    assert fingerprint(Bench(tmp_path).feed(records[600:]).model()) == fingerprint(unbroken.model())

@@ -1,0 +1,109 @@
+import json
+
+import numpy as np
+import pytest
+
+from stream_ecos import SECoSClassifier, save
+from stream_ecos.service.settings import SettingsError
+from tests.service.samples import Bench, fingerprint, labelled, with_late_labels
+
+RECORDS = labelled(300)
+X, Y = np.array([r["features"] for r in RECORDS]), [r["label"] for r in RECORDS]
+
+
+def test_the_daemon_predicts_and_learns_as_the_estimator_does(tmp_path):
+    model, bench = SECoSClassifier(), Bench(tmp_path).feed(RECORDS)
+    assert bench.predictions == model.serve(X, Y).predictions
+    assert fingerprint(bench.model()) == fingerprint(model)
+    first, last = json.loads(bench.answers[0]), json.loads(bench.answers[-1])
+    assert first | {"model_version": 0} == {
+        "id": "0-0", "prediction": None, "confidence": None, "model_version": 0, "partition": 0, "offset": 0,
+    }  # fmt: skip
+    assert 1 / 3 <= last["confidence"] <= 1
+
+
+@pytest.mark.parametrize("size", [1, 7])
+def test_the_size_of_a_poll_changes_nothing(tmp_path, size):
+    records = [*with_late_labels(RECORDS, 5), b"junk", None, *labelled(50, seed=1)]
+    records[3]["features"] = [1, "red", None, 4]
+    whole, pieces = Bench(tmp_path / "whole").feed(records), Bench(tmp_path / "pieces")
+    for start in range(0, len(records), size):
+        pieces.feed(records[start : start + size])
+    assert pieces.answers == whole.answers
+    assert fingerprint(pieces.model()) == fingerprint(whole.model())
+    assert whole.outcomes == {"predicted": 300, "joined": 300, "dead_letter": 1, "tombstone": 1, "learned": 50}
+
+
+def test_a_batch_is_answered_by_one_batch_unless_that_would_not_fit(tmp_path, monkeypatch):
+    batch = {"features": X.tolist(), "labels": Y, "ids": list(range(300))}
+    fixed = {"records__vector_length": 4, "records__label_type": "text"}
+    (whole,) = map(json.loads, Bench(tmp_path, **fixed).feed([batch]).answers)
+    assert whole["predictions"] == Bench(tmp_path).feed(RECORDS).predictions
+    monkeypatch.setattr(Bench, "max_answer_bytes", 2000)
+    parts = Bench(tmp_path, **fixed).feed([batch]).answers
+    assert max(map(len, parts)) <= 2000
+    parts = list(map(json.loads, parts))
+    assert [p for part in parts for p in part["predictions"]] == whole["predictions"]
+    assert all(part["first_row"] == part["ids"][0] for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("record", "settings", "reason"),
+    [
+        (lambda i: {"features": [i], "label": f"l{i}"}, {"records__max_classes": 10}, "too_many_classes"),
+        (lambda i: {"features": {f"f{i}": 1}, "label": "a"}, {"records__max_features": 10}, "too_many_features"),
+        (lambda i: {"features": [i], "label": "a"}, {"model__per": "key", "model__max_keys": 10}, "too_many_keys"),
+    ],
+)
+def test_a_cap_holds_across_a_restart_and_what_is_known_goes_on(tmp_path, record, settings, reason):
+    numbers = [*range(15), 3]
+    records, keys = [record(i) for i in numbers], [b"%d" % i for i in numbers]
+    Bench(tmp_path, **settings).feed(records[:8], keys[:8]).checkpoint()
+    bench = Bench(tmp_path, **settings).feed(records[8:], keys[8:])
+    assert bench.dead_letters == [(offset, reason) for offset in range(10, 15)]
+    assert bench.outcomes["learned"] == 3
+
+
+def test_each_key_has_the_model_that_its_records_alone_would_give(tmp_path):
+    keys = [None, b"", b"../../etc", b"\xff\x00"]
+    bench = Bench(tmp_path, model__per="key").feed(RECORDS, keys * 75)
+    for i, key in enumerate(keys):
+        alone = SECoSClassifier()
+        alone.serve(X[i::4], Y[i::4])
+        assert fingerprint(bench.model(key)) == fingerprint(alone)
+
+
+def test_idle_models_leave_memory_and_come_back_unchanged(tmp_path):
+    keys = [b"%d" % (i % 30) for i in range(300)]
+    roomy, tight = Bench(tmp_path / "a", model__per="key").feed(RECORDS, keys), Bench(tmp_path, model__per="key")
+    for start in range(0, 300, 10):
+        tight.feed(RECORDS[start : start + 10], keys[start : start + 10]).shard.models.trim(0)
+        assert len(tight.shard.models.resident) == 1
+        if start % 70 == 0:
+            tight.checkpoint()
+    assert tight.answers == roomy.answers
+    restored = Bench(tight.checkpoint().settings.checkpoint.state, model__per="key")
+    assert all(fingerprint(restored.model(key)) == fingerprint(roomy.model(key)) for key in set(keys))
+
+
+def test_a_new_key_starts_from_the_base_model(tmp_path):
+    base = SECoSClassifier()
+    base.learn(X, Y)
+    save(base, tmp_path / "base")
+    bench = Bench(tmp_path, model__per="key", model__base=str(tmp_path / "base"))
+    bench.feed(labelled(3, seed=1), [b"a", b"a", b"b"])
+    assert None not in bench.predictions
+    assert (bench.model(b"a").n_learned, bench.model(b"b").n_learned) == (302, 301)
+    with pytest.raises(SettingsError, match="holds a SECoSClassifier"):
+        Bench(tmp_path / "other", model__learner="secos-regressor", model__base=str(tmp_path / "base"))
+
+
+@pytest.mark.parametrize("learner", ["secos-paper", "secos-regressor", "ga-rbf"])
+def test_every_learner_resumes_exactly(tmp_path, learner):
+    records = [{**r, "features": np.clip(r["features"], 0, 1).tolist()} for r in RECORDS]
+    records = with_late_labels([{**r, "label": "abc".index(r["label"])} for r in records], 3)
+    unbroken = Bench(tmp_path / "unbroken", model__learner=learner).feed(records)
+    first = Bench(tmp_path, model__learner=learner).feed(records[:301]).checkpoint()
+    second = Bench(tmp_path, model__learner=learner).feed(records[301:])
+    assert first.answers + second.answers == unbroken.answers
+    assert second.model().n_learned == 300

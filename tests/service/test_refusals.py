@@ -1,0 +1,85 @@
+"""Never silently a different model: each cause stops the daemon, and names the flag that overrides it."""
+
+import shutil
+
+import pytest
+from kafka import TopicPartition
+
+from stream_ecos.service.settings import Refusal
+from tests.rig import wait_for
+from tests.service.audit import learned
+from tests.service.samples import labelled
+
+KEYS = [b"%d" % i for i in range(50)]
+
+
+def test_group_offsets_without_state(kafka, run_to_end):
+    topic = kafka.create_topic()
+    kafka.produce(topic, labelled(50))
+    shutil.rmtree(run_to_end(topic))
+    with pytest.raises(Refusal, match=r"no checkpoint.*--accept missing-state"):
+        run_to_end(topic)
+    assert learned(run_to_end(topic, ["missing-state"])) == 50
+
+
+def test_state_of_another_topic_or_mode(kafka, run_to_end):
+    topic = kafka.create_topic()
+    run_to_end(topic)
+    with pytest.raises(Refusal, match=f"made with kafka.topic '{topic}'"):
+        run_to_end("another")
+    with pytest.raises(Refusal, match=r"made with model\.per 'topic'"):
+        run_to_end(topic, model__per="key")
+
+
+def test_offsets_lost_to_retention(kafka, run_to_end):
+    topic = kafka.create_topic()
+    kafka.produce(topic, labelled(50))
+    run_to_end(topic)
+    kafka.produce(topic, labelled(50))
+    with kafka.admin() as admin:
+        admin.delete_records({TopicPartition(topic, 0): 70})
+    with pytest.raises(Refusal, match=r"offsets 50 to 69 .* deleted.*--accept lost-offsets"):
+        run_to_end(topic)
+    assert learned(run_to_end(topic, ["lost-offsets"])) == 80
+
+
+def test_a_topic_that_was_created_again(kafka, run_to_end):
+    topic = kafka.create_topic()
+    kafka.produce(topic, labelled(50))
+    run_to_end(topic)
+    with kafka.admin() as admin:
+        admin.delete_topics([topic])
+        wait_for(lambda: topic not in admin.list_topics())
+    kafka.produce(kafka.create_topic(name=topic), labelled(70))
+    with pytest.raises(Refusal, match=r"created again.*--accept new-topic"):
+        run_to_end(topic)
+    assert learned(run_to_end(topic, ["new-topic"])) == 120
+
+
+def test_more_partitions_under_a_model_per_key(kafka, start_daemon, run_to_end):
+    topic = kafka.create_topic(2)
+    kafka.produce(topic, labelled(50), KEYS)
+    daemon = start_daemon(topic, model__per="key")
+    daemon.wait_for(lambda: daemon.metric("records_total") == 50)
+    with kafka.admin() as admin:
+        admin.create_partitions({topic: 3})
+    assert daemon.wait() == 1
+    assert "had 2 partitions and now has 3" in daemon.log
+    kafka.produce(topic, labelled(50), KEYS)
+    with pytest.raises(Refusal, match="--accept changed-partitions"):
+        run_to_end(topic, model__per="key")
+    assert learned(run_to_end(topic, ["changed-partitions"], model__per="key")) == 100
+
+
+def test_a_labels_topic_that_is_not_partitioned_alike(kafka, run_to_end):
+    topic = kafka.create_topic(2)
+    with pytest.raises(Refusal, match="as many partitions"):
+        run_to_end(topic, model__per="key", kafka__labels_topic=kafka.create_topic(3))
+    labels, settings = kafka.create_topic(2), {"model__per": "key"}
+    kafka.produce(topic, labelled(5), [b"key"] * 5, partition=0)
+    run_to_end(topic, **settings)
+    kafka.produce(labels, [{"id": "0-0", "label": "a"}], [b"key"], partition=1)
+    kafka.produce(topic, labelled(1), [b"key"], partition=1)
+    assert learned(run_to_end(topic, kafka__labels_topic=labels, **settings)) == 5
+    reasons = [dict(record.headers)["reason"] for record in kafka.records(f"{topic}.dead-letters")]
+    assert reasons == [b"wrong_partition"] * 2
