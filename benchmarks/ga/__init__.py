@@ -1,0 +1,1 @@
+"""The SECoS genetic algorithm and the gate."""

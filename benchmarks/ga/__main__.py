@@ -1,0 +1,6 @@
+"""What re-optimisation costs and what it buys."""
+
+from benchmarks.ga import online, paper
+from benchmarks.streams import main
+
+main(__doc__, [paper.speed, paper.tables, online.on_and_off, online.rescue, online.gate])

@@ -1,0 +1,1 @@
+"""The learner beside river, MOA and Vowpal Wabbit."""
