@@ -1,4 +1,4 @@
-"""The time that `GARBFClassifier.fit` takes, once compiled."""
+"""The time that a fit takes once compiled, and that the stream classifier takes for a row."""
 
 import time
 from statistics import median
@@ -7,13 +7,26 @@ import numpy as np
 from sklearn.datasets import load_iris
 
 from benchmarks.ga_rbf.common import SPEECH, heading, line, parser, read
-from stream_ecos import GARBFClassifier
+from stream_ecos import GARBFClassifier, GARBFStreamClassifier
 
 
 def timed(X: np.ndarray, y: np.ndarray, **settings: int) -> tuple[float, GARBFClassifier]:
     start = time.perf_counter()
     model = GARBFClassifier(**settings).fit(X, y)
     return time.perf_counter() - start, model
+
+
+def row_by_row(name: str, X: np.ndarray, y: np.ndarray) -> None:
+    """The longest pause of a model that has never evolved, then the cost of a row between refits."""
+    model = GARBFStreamClassifier(refit_every=None)
+    times = np.empty((len(y), 2))
+    for number, (x, label) in enumerate(zip(map(dict, map(enumerate, X.tolist())), y.tolist(), strict=True)):
+        start = time.perf_counter()
+        model.predict_one(x)
+        middle = time.perf_counter()
+        model.learn_one(x, label)
+        times[number] = middle - start, time.perf_counter() - middle
+    line([name, model.n_nodes, *np.median(times, axis=0) * 1e6, times[100:].max() * 1e3])
 
 
 def main() -> None:
@@ -39,6 +52,10 @@ def main() -> None:
                 round(seconds / rows * 1e6),
             ]
         )
+
+    heading("Rows", "Centroids", "`predict_one`, µs", "`learn_one`, µs", "Longest plain refit, ms")
+    row_by_row("Iris, repeated", np.tile(iris[0], (40, 1)), np.tile(iris[1], 40))
+    row_by_row("Speech", speech[:6000], phones[:6000])
 
 
 if __name__ == "__main__":

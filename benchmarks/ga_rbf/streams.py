@@ -12,27 +12,18 @@ HEAD = 500
 """Rows that the centroids are evolved on, and that are scored after them."""
 
 
-def percent(predictions: list | np.ndarray, labels: np.ndarray) -> float:
-    return 100 * float(np.mean(np.array(predictions, object) == labels))
+def percent(predictions: np.ndarray, labels: np.ndarray) -> float:
+    return 100 * float(np.mean(predictions == labels))
 
 
 def refits(X: np.ndarray, y: np.ndarray) -> list[object]:
     model = GARBFStreamClassifier()
     start = time.perf_counter()
-    evolved = percent(model.serve(X, y.tolist()).predictions, y)
+    evolved = percent(model.test_then_train(X, y), y)
     middle = time.perf_counter()
-    plain = percent(GARBFStreamClassifier(refit_every=None).serve(X, y.tolist()).predictions, y)
+    plain = percent(GARBFStreamClassifier(refit_every=None).test_then_train(X, y), y)
     rates = [f"{len(y) / seconds:,.0f}" for seconds in (middle - start, time.perf_counter() - middle)]
-    secos = SECoSClassifier()
-    return [
-        evolved,
-        model.n_nodes,
-        rates[0],
-        plain,
-        rates[1],
-        percent(secos.test_then_train(X, y), y),
-        secos.n_nodes,
-    ]
+    return [evolved, model.n_nodes, rates[0], plain, rates[1]]
 
 
 def bridge(X: np.ndarray, y: np.ndarray) -> list[float]:
@@ -57,16 +48,7 @@ def main(options: argparse.Namespace) -> None:
             line([name, *cells])
         return
     refits(*(part[:1100] for part in streams["keystroke"]))
-    heading(
-        "Stream",
-        "GA-RBF",
-        "Centroids",
-        "Rows a second",
-        "`refit_every=None`",
-        "Rows a second",
-        "SECoS",
-        "Nodes",
-    )
+    heading("Stream", "GA-RBF", "Centroids", "Rows a second", "`refit_every=None`", "Rows a second")
     for name, stream in streams.items():
         line([name, *refits(*stream)])
 

@@ -128,6 +128,12 @@ class GARBFStreamClassifier(base.Classifier):
         best = np.column_stack([np.zeros(len(probabilities)), probabilities]).argmax(axis=1) - 1
         return Answers(self._labels.decode(best).tolist(), probabilities, self._labels.classes)
 
+    def test_then_train(self, X: Any, y: Any) -> np.ndarray:
+        """The loop of `predict_one` and `learn_one` in one call. Returns an object array of labels."""
+        if not hasattr(X, "columns"):
+            self._features.check_fits(X)
+        return np.fromiter(self.serve(X, y).predictions, object)
+
     def learn(self, rows: Rows, labels: Sequence[Any]) -> None:
         self._online.run(*self._encode(rows, labels), len(self._labels.classes))
 
@@ -180,7 +186,7 @@ class GARBFStreamClassifier(base.Classifier):
         numbers, new_classes = self._numbered(as_list(labels, "labels"))
         matrix, additions = self._features.matrix(rows, numbers >= 0)
         self._accept(additions, new_classes)
-        return np.require(matrix, requirements="CW"), numbers
+        return np.require(matrix, requirements=["C", "W"]), numbers
 
     def _accept(self, additions: Additions, new_classes: list[Any]) -> None:
         if additions.texts and len(self._features.texts) > self._texts_allowed:

@@ -15,6 +15,14 @@ SAVED = Path(__file__).parent / "saved"
 X, Y = load_iris(return_X_y=True, as_frame=True)
 
 
+def save_examples(version):
+    """Run by hand for a release that changes the format. Earlier examples stay as they are."""
+    save(GARBFClassifier(random_state=0).fit(X, Y), SAVED / f"classifier-{version}.secos")
+    model = quick(window=100)
+    model.learn(*untidy(300))
+    save(model, SAVED / f"stream-{version}.secos")
+
+
 def through_a_file(model, folder):
     save(model, folder / "model")
     return load(folder / "model")

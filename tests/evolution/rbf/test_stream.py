@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from river import checks
 
@@ -69,6 +70,12 @@ def test_any_batching_gives_the_same_answers_and_the_same_model(batch):
     assert answers == expected
     assert state(many) == state(one)
     assert one.n_learned == sum(label is not None for label in labels)
+
+
+def test_a_frame_gives_the_answers_of_its_rows_as_dicts():
+    rows, labels = untidy(400)
+    expected = quick().serve(rows, labels).predictions
+    assert quick().test_then_train(pd.DataFrame(rows), pd.Series(labels)).tolist() == expected
 
 
 def test_predicting_and_refused_rows_change_nothing():
