@@ -102,6 +102,7 @@ class Labels:
 
 def to_json(name: Any) -> Any:
     """A label or feature name as JSON that `from_json` reads back with its type."""
+    name = name.item() if isinstance(name, np.generic) else name
     if type(name) is tuple:
         return [to_json(part) for part in name]
     if name is None or type(name) in (str, int, bool) or (type(name) is float and math.isfinite(name)):
