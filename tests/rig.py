@@ -87,14 +87,17 @@ class Broker:
         return name
 
     def produce(self, topic, values, keys=None, partition=None, timestamps=None, **config):
-        """Send `values` and wait for their delivery. Bytes and None go as they are, the rest as JSON."""
+        """Send `values` and wait for their delivery. Bytes and None go as they are, the rest as JSON.
+
+        `keys` is a list, or a function of the value.
+        """
         config = {"linger_ms": 10, "batch_size": 262144, **config}
         with KafkaProducer(bootstrap_servers=self.address, **config) as producer:
             futures = [
                 producer.send(
                     topic,
                     value if value is None or isinstance(value, bytes) else json.dumps(value).encode(),
-                    keys[i] if keys else None,
+                    keys(value) if callable(keys) else keys and keys[i],
                     partition=partition,
                     timestamp_ms=timestamps[i] if timestamps else None,
                 )

@@ -12,6 +12,21 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from stream_ecos.errors import StreamEcosError
 from stream_ecos.service.settings import KafkaSettings, SettingsError
 
+CONSUMER = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "fetch_max_wait_ms": 100,
+}
+PRODUCER = {
+    "acks": "all",
+    "enable_idempotence": False,
+    "max_in_flight_requests_per_connection": 1,
+    "delivery_timeout_ms": 2**62,
+    "linger_ms": 5,
+    "batch_size": 2**18,
+}
+
 
 class BrokerError(StreamEcosError):
     """The broker refused something that the daemon cannot do without."""
@@ -71,11 +86,10 @@ class Clients:
         self._data = {"allow_auto_create_topics": not overrides.admin, "metrics_enabled": False}
 
     def consumer(self, **config: Any) -> KafkaConsumer:
-        safe = {"enable_auto_commit": False, "auto_offset_reset": "none", "isolation_level": "read_committed"}
-        return KafkaConsumer(**{**self._common, **self._data, **safe, **config, **self._overrides.consumer})
+        return KafkaConsumer(**self._common | self._data | CONSUMER | config | dict(self._overrides.consumer))
 
     def producer(self, **config: Any) -> KafkaProducer:
-        return KafkaProducer(**{**self._common, **self._data, **config, **self._overrides.producer})
+        return KafkaProducer(**self._common | self._data | PRODUCER | config | dict(self._overrides.producer))
 
     def admin(self) -> KafkaAdminClient | None:
         return KafkaAdminClient(**self._common, request_timeout_ms=10_000) if self._overrides.admin else None

@@ -67,7 +67,7 @@ def run(
             waiter.result(in_background(warm_up, settings.model))
             monitor.set_state("connecting")
             _connect(membership, waiter)
-            inbox = Inbox(waiter.result(in_background(partial(clients.consumer, fetch_max_wait_ms=100))))
+            inbox = Inbox(waiter.result(in_background(clients.consumer)))
             closers.append(inbox.close)
             outbox = waiter.result(in_background(Outbox, settings.kafka, clients, membership.outputs))
             closers.append(outbox.close)

@@ -6,7 +6,7 @@ from typing import Any
 
 from kafka import errors
 
-from stream_ecos.service.clients import BrokerError, Clients
+from stream_ecos.service.clients import PRODUCER, BrokerError, Clients
 from stream_ecos.service.records.decoder import MAX_KEY_BYTES
 from stream_ecos.service.records.reasons import Reason
 from stream_ecos.service.records.record import Source
@@ -39,13 +39,8 @@ class Outbox:
         self._sent: deque[tuple[Any, int]] = deque()
         self._bytes = 0
         self._producer = clients.producer(
-            acks="all",
-            enable_idempotence=False,
-            max_in_flight_requests_per_connection=1,
-            delivery_timeout_ms=2**62,
             max_block_ms=200,
-            linger_ms=5,
-            batch_size=min(2**18, answer_limit // 2, dead_limit // 2),
+            batch_size=min(PRODUCER["batch_size"], answer_limit // 2, dead_limit // 2),
             max_request_size=max(answer_limit, dead_limit),
         )
 

@@ -1,0 +1,1 @@
+"""The daemon on Apache Kafka: accuracy, speed, faults and scale."""
