@@ -23,6 +23,8 @@ _HTK_TICKS_A_SECOND = 1e7
 
 def read_alignment(path: Path, rate: int) -> list[Phone]:
     """The phones in the file that lies beside a recording of `rate` samples a second."""
+    if not path.read_bytes().strip():
+        raise InputError(f"{path} is empty; align its recording again, or remove it")
     match path.suffix.lower():
         case ".textgrid":
             return _textgrid(path)

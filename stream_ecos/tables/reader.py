@@ -105,8 +105,10 @@ def read_columns(
         }
         numbers, _ = interpret({name: column for name, column in found.items() if name in numeric})
         for name, column in numbers.items():
-            if not pa.types.is_floating(column.type) or column.null_count:
-                raise TableError(f"column {name!r} must hold a number in every row")
+            row = pc.index(column.is_null(), True).as_py() if pa.types.is_floating(column.type) else None
+            if row != -1:
+                where = "every row" if row is None else f"data row {row + 1}"
+                raise TableError(f"column {name!r} must hold a number in {where}")
         return {name: numbers.get(name, column).to_pylist() for name, column in found.items()}
 
 

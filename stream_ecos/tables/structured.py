@@ -31,14 +31,13 @@ def read_json(data: bytes) -> pa.Table:
 def read_arff(data: bytes) -> pa.Table:
     from river.stream import iter_arff
 
-    text = data.decode()
-    parts = re.split(r"(?im)^\s*@data\s*$", text, maxsplit=1)
+    lines = io.StringIO(data.decode(), newline=None)
+    parts = re.split(r"(?im)^\s*@data\s*$", lines.getvalue(), maxsplit=1)
     declared = re.findall(r"""(?im)^\s*@attribute\s+(?:'(.+?)'|(\S+))""", parts[0])
     if len(parts) < 2 or not declared:
         raise TableError("it lacks the @attribute lines or the @data line of an ARFF file")
     names = [quoted or bare for quoted, bare in declared]
     sparse = bool(re.search(r"(?m)^\s*\{", parts[1][:100_000]))
-    lines = io.StringIO(text, newline=None)
     # Only as targets do a sparse row's absent values come back as the zeros that they stand for.
     rows = (row for _, row in iter_arff(lines, target=names, sparse=sparse))
     try:
@@ -55,7 +54,7 @@ def _objects(data: bytes) -> Iterator[dict[str, Any]]:
     from pydantic_core import from_json  # Fast, and it takes NaN as Python writes it.
 
     whole = re.match(rb"\s*\[\s*\{", data)
-    for number, line in enumerate([data] if whole else io.BytesIO(data), 1):
+    for number, line in enumerate([data] if whole else data.splitlines(), 1):
         if line.strip():
             try:
                 parsed = from_json(line)

@@ -56,9 +56,12 @@ def interpret(
         lower = pc.ascii_lower(column)
         missing = pc.is_in(lower, pa.array(_MISSING if name in labels else _MISSING_FEATURE))
         cells = pc.if_else(missing, _NOTHING, column)
-        if name not in labels and (bare := _without_unit(cells)) is not None:
-            cells = bare
-        if found := _readings(cells):
+        if not (found := _readings(cells)):
+            cells = _with_plain_minus(cells, ledger=name not in labels)
+            if name not in labels and (bare := _without_unit(cells)) is not None:
+                cells = bare
+            found = _readings(cells)
+        if found:
             cleaned[name], readings[name] = cells, found
         elif pc.all(pc.or_(missing, pc.is_in(lower, pa.array(["true", "false", None])))).as_py():
             typed[name] = pc.equal(pc.ascii_lower(cells), "true")
@@ -78,6 +81,15 @@ def _cast(cells: Column) -> Column | None:
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+
+
+def _with_plain_minus(cells: Column, ledger: bool) -> Column:
+    """A typeset minus sign and, with `ledger`, the (5) and 5- of accounts, all as -5."""
+    cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+    amount = rf"[$€£¥]?[0-9][0-9.,{_GAPS}]*[%$€£¥]?"
+    return (
+        pc.replace_substring_regex(cells, rf"^(?:\(({amount})\)|({amount})-)$", r"-\1\2") if ledger else cells
+    )
 
 
 def _without_unit(cells: Column) -> Column | None:

@@ -103,6 +103,8 @@ def test_a_textgrid_wins_over_the_transcript_beside_it(tmp_path, form):
         ("one.phn", lines("{} {} {}"), "no phone lasts"),
         ("one.TextGrid", "nonsense", "as a TextGrid"),
         ("one.csv", "phone,start\nIH,0\n", "no column 'end'"),
+        ("one.csv", "phone,start,end\nIH,0,0.1\nS,,0.2\n", "'start' must hold a number in data row 2"),
+        ("one.phn", "\n", "one.phn is empty"),
         ("other.txt", "", "no recording .* has an alignment"),
     ],
 )

@@ -50,6 +50,9 @@ FORMS = {
     "header repeated": CLEAN.replace("no\n", "no\na,b,colour,label\n"),
     "currency": CLEAN.replace("1.5", "$1.5").replace("-0.25", "-$0.25").replace("3,", "$3,"),
     "units": EUROPEAN.replace("2000", "2 000\u00a0kg").replace("40", "40\u00a0kg"),
+    "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "negatives in brackets": CLEAN.replace("1.5", "$1.5").replace("-0.25", "($0.25)").replace("3,", "$3,"),
+    "trailing minus": EUROPEAN.replace("-0,25", "0,25-"),
     "exponents": CLEAN.replace("2000", "+2E3"),
     **{f"{word} as missing": CLEAN.replace(",,", f",{word},") for word in ("NA", "NaN", "#N/A", "?", "inf")},
 }
@@ -120,6 +123,8 @@ def test_unreadable_bytes_are_refused(read, content, name, cause):
     [
         ("0|1.0|", [0, 1, None]),
         ("0.5|2", [0.5, 2.0]),
+        ("\N{MINUS SIGN}1|1", [-1, 1]),
+        ("1-|1|(2)", ["1-", "1", "(2)"]),
         ("007|7", ["007", "7"]),
         ("TRUE|false", [True, False]),
         ("NA|None|EU", ["NA", "None", "EU"]),

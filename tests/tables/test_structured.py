@@ -80,6 +80,14 @@ def test_arff_keeps_declared_types_and_labels_by_its_last_attribute(tmp_path):
     assert table.labels == ["no", "yes"]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("d.arff", ARFF + "1,1,no\n2,1,yes\n"), ("d.jsonl", '{"a": 1, "label": "no"}\n{"label": "yes"}')],
+)
+def test_lines_may_end_in_a_bare_carriage_return(tmp_path, name, text):
+    assert read_table(written(tmp_path, name, text.replace("\n", "\r"))).labels == ["no", "yes"]
+
+
 def test_sparse_arff_tells_zero_from_missing(tmp_path):
     table = read_table(written(tmp_path, "d.arff", ARFF + "{2 yes}\n{0 ?}\n"))
     assert (table.rows(), table.labels) == ([{"wind speed": 0, "sky": "1"}, {"sky": "1"}], ["yes", "no"])

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from stream_ecos.tuning.settings import TuningSettings
-from stream_ecos.tuning.tuner import Tuner
 
 from stream_ecos import SECoSClassifier, SECoSRegressor
 from stream_ecos.service.watch.monitor import Monitor
 from stream_ecos.service.watch.server import HttpServer, HttpSettings
+from stream_ecos.tuning.settings import TuningSettings
+from stream_ecos.tuning.tuner import Tuner
 
 
 class Reply(NamedTuple):
