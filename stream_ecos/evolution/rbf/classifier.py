@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 import stream_ecos
 from stream_ecos.errors import InputError
@@ -18,7 +17,7 @@ from stream_ecos.evolution.rbf.network import STATE_VERSION, Network, require_ve
 class GARBFClassifier(CentroidClassifier):
     """An RBF network whose centroids, and their number in each class, a genetic algorithm chooses.
 
-    Features may be in any units. NaN and infinity are missing values.
+    Features may be in any units, and a frame may hold categories and times. NaN and infinity are missing values.
 
     Parameters
     ----------
@@ -85,9 +84,9 @@ class GARBFClassifier(CentroidClassifier):
 
     def to_secos(self, **parameters: Any) -> "stream_ecos.SECoSClassifier":
         """A SECoS that starts with a node on each centroid, and takes the same columns or feature names."""
-        check_is_fitted(self, "network_")
+        centroids = self.centroids_.tolist()
         names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        rows = [dict(zip(names, centroid, strict=True)) for centroid in self.centroids_.tolist()]
+        rows = [dict(zip(names, centroid, strict=True)) for centroid in centroids]
         return stream_ecos.SECoSClassifier.from_prototypes(rows, self.centroid_labels_.tolist(), **parameters)
 
     def to_state(self) -> dict[str, Any]:
@@ -107,6 +106,7 @@ class GARBFClassifier(CentroidClassifier):
                 "class_type": self.classes_.dtype.str,
                 "features": self.n_features_in_,
                 "names": list(getattr(self, "feature_names_in_", [])),
+                "categories": None if self._texts is None else list(self._texts.items()),
                 "history": [astuple(generation) for generation in self.history_],
             }
         return state
@@ -124,5 +124,7 @@ class GARBFClassifier(CentroidClassifier):
             if fitted["names"]:
                 model.feature_names_in_ = np.array(fitted["names"], object).reshape(model.n_features_in_)
             model.network_ = Network.from_state(fitted["network"], model.n_features_in_, len(model.classes_))
+            pairs = fitted["categories"]
+            model._texts = None if pairs is None else {int(code): str(text) for code, text in pairs}
             model.history_ = [Generation(*line) for line in fitted["history"]]
         return model

@@ -20,6 +20,11 @@ def category_codes(values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values) & usable_values(values), values.view(np.int64) & CODE_MASK, -1)
 
 
+def texts_among(values: np.ndarray, texts: Mapping[int, str]) -> dict[int, str]:
+    """Those of `texts` whose categories occur in the raw `values`."""
+    return {code: texts[code] for code in np.unique(category_codes(values)).tolist() if code in texts}
+
+
 def in_units(network: Network, features: Features, nodes: Any) -> dict[Any, np.ndarray]:
     """For each feature, its value at `nodes`."""
     rows = network.space.rows(network.centroids.T[nodes], len(features.names))

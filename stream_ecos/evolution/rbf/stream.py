@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from river import base
+from river.utils import dataframe
 
 from stream_ecos.errors import InputError
 from stream_ecos.estimators.explain import as_text
@@ -125,8 +126,27 @@ class GARBFStreamClassifier(base.Classifier):
     def serve(self, rows: Rows, labels: Sequence[Any]) -> Answers:
         """Predict each row of a frame, a 2-D array or a list of dicts, then learn it if it has a label."""
         probabilities = self._online.run(*self._encode(rows, labels), len(self._labels.classes))
-        best = np.column_stack([np.zeros(len(probabilities)), probabilities]).argmax(axis=1) - 1
-        return Answers(self._labels.decode(best).tolist(), probabilities, self._labels.classes)
+        return Answers(self._likeliest(probabilities).tolist(), probabilities, self._labels.classes)
+
+    def learn_many(self, X: Any, y: Any) -> None:
+        """Learn the rows of a frame, a 2-D array or a list of dicts, exactly as `learn_one` would in turn."""
+        self.test_then_train(X, y)
+
+    def predict_many(self, X: Any) -> Any:
+        """A label for each row: a series for a frame, otherwise an array."""
+        labels = self._likeliest(self._recall(X)).tolist()
+        if hasattr(X, "columns"):
+            return dataframe.to_native_series(labels, name=None, like=dataframe.into_frame(X))
+        numeric = set(map(type, self.classes)) in ({int}, {float}, {bool})
+        return np.array(labels) if numeric else np.fromiter(labels, object)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A column for each of `classes`: a frame for a frame, otherwise an array."""
+        probabilities = self._recall(X)
+        if hasattr(X, "columns"):
+            columns = dict(zip(self.classes, probabilities.T, strict=True))
+            return dataframe.to_native_frame(columns, like=dataframe.into_frame(X))
+        return probabilities
 
     def test_then_train(self, X: Any, y: Any) -> np.ndarray:
         """The loop of `predict_one` and `learn_one` in one call. Returns an object array of labels."""
@@ -170,6 +190,16 @@ class GARBFStreamClassifier(base.Classifier):
         model.__setstate__(state | {"parameters": self.parameters | {"refit_every": None}})
         return model
 
+    def _recall(self, X: Any) -> np.ndarray:
+        self._features.check_fits(X)
+        matrix = np.require(self._features.matrix(X)[0], requirements=["C", "W"])
+        return self._online.network.probabilities(matrix)
+
+    def _likeliest(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each row's label, or None where all its probabilities are zero."""
+        padded = np.column_stack([np.zeros(len(probabilities)), probabilities])
+        return self._labels.decode(padded.argmax(axis=1) - 1)
+
     def _row(self, x: Any) -> np.ndarray:
         return np.array([self._features.read(x, Additions(), learning=False)])
 
@@ -199,9 +229,7 @@ class GARBFStreamClassifier(base.Classifier):
         if not (texts := self._features.texts):
             return {}
         values = np.append(self._online.window.rows, self._online.network.space.table[:, CATEGORY])
-        return {
-            code: texts[code] for code in np.unique(explain.category_codes(values)).tolist() if code in texts
-        }
+        return explain.texts_among(values, texts)
 
     @property
     def feature_relevances(self) -> dict[Any, float]:

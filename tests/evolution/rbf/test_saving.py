@@ -78,7 +78,7 @@ def test_an_array_of_the_wrong_shape_type_or_range_is_refused(name):
     paths = list(arrays_in(good))
     assert len(paths) >= 8
     for *parents, key in paths:
-        faults = [lambda a: a[1:], lambda a: a[..., None], lambda a: a.astype(np.int32)]
+        faults = [lambda a: a[1:], lambda a: a[..., None], lambda a: np.zeros(a.shape, np.int32)]
         if key in ("columns", "owners", "labels"):
             faults += [lambda a: a + 1000, lambda a: a - 1000]
         elif key not in ("rows", "support"):

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from river import checks
 
@@ -76,6 +77,21 @@ def test_a_frame_gives_the_answers_of_its_rows_as_dicts():
     rows, labels = untidy(400)
     expected = quick().serve(rows, labels).predictions
     assert quick().test_then_train(pd.DataFrame(rows), pd.Series(labels)).tolist() == expected
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, list])
+def test_the_batch_methods_agree_with_the_row_methods(frame):
+    rows, labels = untidy(90)
+    labels, one, many = [label if label is None else str(label) for label in labels], quick(), quick()
+    assert list(many.predict_many(frame(rows))) == [None] * len(rows)
+    many.learn_many(frame(rows), labels)
+    one.learn(rows, labels)
+    assert list(many.predict_many(frame(rows))) == [one.predict_one(row) for row in rows]
+    expected = [list(one.predict_proba_one(row).values()) for row in rows]
+    assert np.asarray(many.predict_proba_many(frame(rows))).tolist() == expected
+    assert state(many) == state(one)
+    with pytest.raises(InputError, match="none of the model's features"):
+        many.predict_many(pd.DataFrame({"other": [1]}))
 
 
 def test_predicting_and_refused_rows_change_nothing():
