@@ -89,6 +89,15 @@ def learning_1000_a_second(broker, source):
         print(f"meanwhile: {rate:.0f} records a second, {runs:.0f} GA runs, {nodes:.0f} nodes at the end")
 
 
+def open_page(address):
+    """Ask for what a browser on the live page asks for, as often."""
+    connection = HTTPConnection(address)
+    for paths in cycle([["/status", "/model"], ["/status"], ["/status"], ["/status"]]):
+        for path in paths:
+            ask(connection, path)
+        time.sleep(1)
+
+
 def ask(connection, path, body=None):
     """Milliseconds until the whole answer is read."""
     started = time.perf_counter()
@@ -118,6 +127,7 @@ def latency(broker):
             socket.create_server(("127.0.0.1", 0)) as listener,
             child(echo, listener),
             learning_1000_a_second(broker, source) as daemon,
+            child(open_page, daemon.address),
         ):
             kept, bare = HTTPConnection(daemon.address), HTTPConnection(*listener.getsockname())
             deadline = time.monotonic() + 30
@@ -154,6 +164,7 @@ def flood(broker):
     """How fast a backlog is learned while eight clients ask without pause."""
     topic = broker.create_topic()
     broker.produce(topic, RECORDS * 4)
+    nearly_all = 3.5 * len(ROWS)
     for name, features in (("no requests", None), ("single rows", ROWS[0]), ("1,000 rows", ROWS[:1000])):
         stop = threading.Event()
 
@@ -170,7 +181,8 @@ def flood(broker):
                 pool.submit(keep_asking, daemon.address, body_of(features)) for _ in range(8) if features
             ]
             started, before = time.perf_counter(), daemon.metric("predictions_total")
-            time.sleep(5)
+            while time.perf_counter() < started + 5 and daemon.metric("predictions_total") < nearly_all:
+                time.sleep(0.2)
             learned, seconds = daemon.metric("predictions_total") - before, time.perf_counter() - started
             stop.set()
             assert before + learned < 4 * len(ROWS), "the backlog ran out"

@@ -13,6 +13,9 @@ from stream_ecos.errors import StreamEcosError
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Exit with 0, with 1 after an error or 2 after wrong usage, each told in one line."""
+    # Our matrices are small. BLAS's threads would spin on every core while they wait for one another.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
     import typer
 
     from stream_ecos.cli.app import app

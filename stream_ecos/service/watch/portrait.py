@@ -31,9 +31,9 @@ def portrait(model: Any) -> dict[str, Any]:
 def _node_map(model: Any, relevances: dict[Any, float]) -> dict[str, Any]:
     table = model.node_table()
     shown = slice(None, None, -(-model.n_nodes // MAP_NODES))
-    columns = [_spread(table["features"][name][shown]) * weight for name, weight in relevances.items()]
+    columns = np.array([_numbers(table["features"][name][shown]) for name in relevances], float)
     wins = np.asarray(table["wins"][shown])
-    nodes = np.column_stack(columns) if columns else np.zeros((len(wins), 1))
+    nodes = _spread(columns).T * [*relevances.values()] if relevances else np.zeros((len(wins), 1))
     if "label" in table:
         values = [str(label)[:_NAME_CHARACTERS] for label in table["label"][shown]]
         groups = np.unique(values, return_inverse=True)[1]
@@ -44,20 +44,25 @@ def _node_map(model: Any, relevances: dict[Any, float]) -> dict[str, Any]:
     return {"x": x, "y": y, "values": values, "wins": wins.tolist()}
 
 
-def _spread(column: np.ndarray) -> np.ndarray:
-    """The column centred and scaled, with outliers reined in. Categories are ranked by their counts."""
-    if column.dtype.kind not in "fiub":
-        values = column.tolist()
-        ranks = {value: rank for rank, (value, _) in enumerate(Counter(values).most_common())}
-        column = np.array([ranks.get(value, 0) for value in values])
-    column = column.astype(float)
-    known = np.isfinite(column)
-    if not known.any():
-        return np.zeros(len(column))
-    offsets = np.where(known, column - np.median(column[known]), 0)
-    scale = np.quantile(abs(offsets), 0.9) or abs(offsets).max() or 1
-    scaled = np.clip(offsets / scale, -2, 2)
-    return scaled - scaled.mean()
+def _numbers(column: np.ndarray) -> np.ndarray:
+    """Categories are ranked by their counts."""
+    if column.dtype.kind in "fiub":
+        return column
+    values = column.tolist()
+    ranks = {value: rank for rank, (value, _) in enumerate(Counter(values).most_common())}
+    return np.array([ranks.get(value, 0) for value in values])
+
+
+def _spread(columns: np.ndarray) -> np.ndarray:
+    """Each column, given as a row, centred and scaled, with outliers reined in."""
+    known = np.isfinite(columns)
+    ordered = np.sort(np.where(known, columns, np.inf))
+    medians = np.take_along_axis(ordered, known.sum(axis=1, keepdims=True) // 2, axis=1)
+    offsets = np.subtract(columns, medians, out=np.zeros_like(columns), where=known)
+    sizes = np.sort(abs(offsets))
+    usual, most = sizes[:, [sizes.shape[1] * 9 // 10]], sizes[:, -1:]
+    scaled = np.clip(offsets / np.where(usual > 0, usual, np.where(most > 0, most, 1)), -2, 2)
+    return scaled - scaled.mean(axis=1, keepdims=True)
 
 
 def _project(nodes: np.ndarray, groups: np.ndarray) -> np.ndarray:

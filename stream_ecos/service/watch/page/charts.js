@@ -104,12 +104,12 @@ export function legendEntry(symbol, text, tone) {
   return entry;
 }
 
-// Classes keep their colour for as long as they stay among the commonest.
+// Classes keep their colour for as long as their nodes stay among those that win most.
 const classColours = new Map();
 
-function colourClasses(labels) {
+function colourClasses(labels, wins) {
   const counts = new Map();
-  for (const label of labels) counts.set(label, (counts.get(label) ?? 0) + 1);
+  labels.forEach((label, i) => counts.set(label, (counts.get(label) ?? 0) + 1 + wins[i]));
   const commonest = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a)).slice(0, COLOURS.length);
   for (const label of classColours.keys()) if (!commonest.includes(label)) classColours.delete(label);
   for (const label of commonest.filter((label) => !classColours.has(label))) {
@@ -127,8 +127,8 @@ function colourTargets(targets, format) {
 }
 
 export function nodeMap(canvas, legend, map, format) {
-  const colouring = typeof map?.values[0] === "number" ? colourTargets : colourClasses;
-  const { colour, entries } = colouring(map?.values ?? [], format);
+  const { values, wins } = map ?? { values: [] };
+  const { colour, entries } = typeof values[0] === "number" ? colourTargets(values, format) : colourClasses(values, wins);
   legend.replaceChildren(...entries.map(([text, tone]) => {
     const entry = legendEntry("●", text);
     entry.style.setProperty("--tone", tone);
