@@ -32,8 +32,8 @@ class _Layout:
     merit: tuple[float, ...]
 
 
-def read_delimited(data: bytes, landmark: str) -> tuple[pa.Table, list[str]]:
-    """The cells as text, and notes. `landmark` is a column name that marks the header among title rows."""
+def read_delimited(data: bytes, landmark: str) -> tuple[pa.Table, list[str], str]:
+    """The cells as text, notes and the separator. `landmark`, a column name, marks the header among titles."""
     head = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), _HEAD_LINES))
     layouts = [layout for separator in _SEPARATORS if (layout := _layout(head, separator, landmark))]
     if not layouts:
@@ -56,7 +56,7 @@ def read_delimited(data: bytes, landmark: str) -> tuple[pa.Table, list[str]]:
     notes = [f"passed over {layout.skipped} line(s) above the header"] if layout.skipped else []
     if len(columns[0]) and fold(columns[0][-1].as_py()) in ("total", "totals", "grand total", "sum"):
         notes.append("the last row looks like totals, but is read as data")
-    return pa.table([column for _, column in named], [name for name, _ in named]), notes
+    return pa.table([column for _, column in named], [name for name, _ in named]), notes, layout.separator
 
 
 def _layout(head: list[str], separator: str, landmark: str) -> _Layout | None:

@@ -48,7 +48,7 @@ def read_table(
     If not `labelled`, the label column may be absent, and is left out.
     """
     with _naming(path):
-        form, raw, notes = _load(Path(path), label or "label")
+        form, raw, notes, separator = _load(Path(path), label or "label")
         names = raw.column_names
         if label or "label" in map(fold, names) or (labelled and form != "arff"):
             label = _find(names, label or "label", "--label")
@@ -69,7 +69,7 @@ def read_table(
         if form == "csv" and label and label not in text and not _has_codes(raw[label]):
             untyped[label] = raw[label]
         if form in ("csv", "json"):
-            typed, remarks = interpret(untyped, labels=[label] if label else [])
+            typed, remarks = interpret(untyped, [label] if label else [], separator)
             columns |= typed
             notes += remarks
 
@@ -96,14 +96,16 @@ def read_columns(
 ) -> dict[str, list[Any]]:
     """Those columns of `aliases` that the file has under any of their names; text, unless `numeric`."""
     with _naming(path):
-        raw = _load(Path(path), next(iter(aliases)))[1]
+        _, raw, _, separator = _load(Path(path), next(iter(aliases)))
         present = {fold(name): name for name in raw.column_names}
         found = {
             column: raw[present[names[0]]].cast(pa.string())
             for column, others in aliases.items()
             if (names := [name for name in (column, *others) if name in present])
         }
-        numbers, _ = interpret({name: column for name, column in found.items() if name in numeric})
+        numbers, _ = interpret(
+            {name: column for name, column in found.items() if name in numeric}, (), separator
+        )
         for name, column in numbers.items():
             row = pc.index(column.is_null(), True).as_py() if pa.types.is_floating(column.type) else None
             if row != -1:
@@ -122,7 +124,8 @@ def _naming(path: object) -> Iterator[None]:
         raise TableError(f"cannot read {path}: {cause}") from error
 
 
-def _load(path: Path, landmark: str) -> tuple[str, pa.Table, list[str]]:
+def _load(path: Path, landmark: str) -> tuple[str, pa.Table, list[str], str]:
+    """The format, the columns as the file has them, notes and, of CSV, the separator."""
     compression = fsspec.utils.infer_compression(path.name.lower())
     suffix = Path(path.stem if compression else path.name).suffix.lower()
     if suffix in _SPREADSHEETS:
@@ -136,15 +139,16 @@ def _load(path: Path, landmark: str) -> tuple[str, pa.Table, list[str]]:
         raise TableError("it is empty")
     form = _FORMATS.get(suffix, "csv")
     notes: list[str] = []
+    separator = ""
     if form == "csv":
-        table, notes = read_delimited(data, landmark)
+        table, notes, separator = read_delimited(data, landmark)
     else:
         table = {"parquet": read_parquet, "arff": read_arff, "json": read_json}[form](data)
     if not len(table):
         raise TableError("it has a header but no rows")
     if repeated := [name for name, count in Counter(table.column_names).items() if count > 1]:
         raise TableError(f"more than one column is called {repeated[0]!r}; give each its own name")
-    return form, table, notes
+    return form, table, notes, separator
 
 
 def _find_all(names: list[str], wanted: str, flag: str) -> list[str]:

@@ -38,12 +38,13 @@ def as_text(column: Column) -> Column:
 
 
 def interpret(
-    columns: dict[str, Column], labels: Collection[str] = ()
+    columns: dict[str, Column], labels: Collection[str], separator: str
 ) -> tuple[dict[str, Column], list[str]]:
     """Give each column of text its type, and note the ones that hold both numbers and words.
 
     The decimal mark is read from the numbers themselves. A column that fits both conventions (1.234 or
-    1,234) follows the other columns. Columns named in `labels` are never refused for a stray word.
+    1,234) follows the other columns or, failing them, the `separator`: files have semicolons because the
+    comma is their decimal mark. Columns named in `labels` are never refused for a stray word.
     """
     typed: dict[str, Column] = {}
     readings: dict[str, dict[str, Column]] = {}
@@ -69,7 +70,7 @@ def interpret(
             typed[name] = as_text(column)
             notes += _judge_mixture(name, cells, refuse=name not in labels)
     if any("," in found for found in readings.values()):
-        typed |= _settle_marks(cleaned, readings)
+        typed |= _settle_marks(cleaned, readings, separator, notes)
     else:
         typed |= {name: found["."] for name, found in readings.items()}
     return {name: typed[name] for name in columns}, notes
@@ -124,7 +125,9 @@ def _readings(cells: Column) -> dict[str, Column]:
     return {mark: numbers for mark in marks if (numbers := _read(cells, mark)) is not None}
 
 
-def _settle_marks(cells: dict[str, Column], readings: dict[str, dict[str, Column]]) -> dict[str, Column]:
+def _settle_marks(
+    cells: dict[str, Column], readings: dict[str, dict[str, Column]], separator: str, notes: list[str]
+) -> dict[str, Column]:
     for name, found in readings.items():
         if "," not in found and (numbers := _read(cells[name], ",")) is not None:
             found[","] = numbers
@@ -136,6 +139,9 @@ def _settle_marks(cells: dict[str, Column], readings: dict[str, dict[str, Column
             settled[name] = next(iter(found.values()))
         elif len(proven) == 1:
             settled[name] = found[next(iter(proven))]
+        elif not proven and separator == ";":
+            proven, settled[name] = {","}, found[","]
+            notes.append("commas are read as decimal marks, as is usual between semicolons")
         else:
             row = pc.index(differ, True).as_py()
             raise TableError(

@@ -143,6 +143,13 @@ def test_a_column_of_numbers_and_many_words_is_text_and_says_so(read):
     assert "'5more' in data row 3" in table.notes[0]
 
 
+def test_between_semicolons_a_comma_is_the_decimal_mark_unless_a_column_shows_otherwise(read):
+    table = read("a;b;label\n5,100;1,400;x\n4,900;12,250;y\n")
+    assert table.rows() == [{"a": 5.1, "b": 1.4}, {"a": 4.9, "b": 12.25}]
+    assert len(table.notes) == 1 and "decimal marks" in table.notes[0]
+    assert read("a;b;label\n5,100;1.5;x\n").rows() == [{"a": 5100, "b": 1.5}]
+
+
 def test_a_late_word_does_not_retype_a_column(read):
     with pytest.raises(TableError, match="'oops' in data row 50001"):
         read("a,label\n" + "1.5,x\n" * 50_000 + "oops,x\n")
