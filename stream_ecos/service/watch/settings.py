@@ -15,17 +15,28 @@ class HttpSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    listen: str = Field("127.0.0.1:9464", description="HOST:PORT to listen on. Port 0 takes any free one.")
+    listen: str = Field(
+        default="127.0.0.1:9464", description="HOST:PORT to listen on. Port 0 takes any free one."
+    )
     token: SecretStr | None = Field(
-        None, description="Guards the page and /predict. Off loopback, they are shut without one."
+        default=None, description="Guards the page and /predict. Off loopback, they are shut without one."
     )
-    max_body_bytes: int = Field(8 * 2**20, gt=0, description="The largest request that /predict reads.")
-    max_rows: int = Field(10_000, gt=0, description="The most rows in one /predict request.")
+    max_body_bytes: int = Field(
+        default=8 * 2**20, gt=0, description="The largest request that /predict reads."
+    )
+    max_rows: int = Field(default=10_000, gt=0, description="The most rows in one /predict request.")
     predict_share: float = Field(
-        0.2, gt=0, le=1, description="The share of the time that requests get while learning is behind."
+        default=0.2,
+        gt=0,
+        le=1,
+        description="The share of the time that requests get while learning is behind.",
     )
-    stall_seconds: float = Field(60, gt=0, description="/healthz fails once the loop is silent this long.")
-    class_names: bool = Field(False, description="Name classes in metrics by their labels, not by numbers.")
+    stall_seconds: float = Field(
+        default=60, gt=0, description="/healthz fails once the loop is silent this long."
+    )
+    class_names: bool = Field(
+        default=False, description="Name classes in metrics by their labels, not by numbers."
+    )
 
     @field_validator("listen")
     @classmethod
