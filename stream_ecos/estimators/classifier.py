@@ -1,6 +1,5 @@
 """SECoS as a river classifier."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -73,12 +72,8 @@ class SECoSClassifier(SECoS, base.Classifier):
         return self._labels.classes[best] if best >= 0 else None
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
-        try:
-            probabilities = self.network.probabilities(
-                self._features.pick(x) if type(x) is dict else self._read(x)
-            )
-        except (KeyError, struct.error):
-            probabilities = self.network.probabilities(self._read(x))
+        probabilities: list[float] = []
+        self._answer_one(x, probabilities)
         return dict(zip(self._labels.classes, probabilities, strict=False))
 
     def predict_many(self, X: Any) -> Any:
@@ -105,6 +100,13 @@ class SECoSClassifier(SECoS, base.Classifier):
         return self._labels.decode(answers)
 
     def serve(self, rows: Rows, labels: Sequence[Any]) -> Answers:
+        if len(labels) == 1 == len(rows) and type(labels[0]) in (str, int):
+            # With a model for each key, most batches are one familiar row.
+            target, classes = self._labels.index.get(labels[0]), self._labels.classes
+            if target is not None and (values := self._features.familiar(rows[0])):
+                probabilities: list[float] = []
+                best = int(self.network.step(values, target, 1.0, probabilities))
+                return Answers([classes[best]], np.array([probabilities[: len(classes)]]), classes)
         batch = self._run(rows, labels, probabilities=True)
         classes = self._labels.classes
         predictions = [

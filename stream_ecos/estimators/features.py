@@ -123,6 +123,7 @@ class Features:
         names = self.names = self.names + [
             name.item() if isinstance(name, np.generic) else name for name in new
         ]
+        self._numbered = names == list(range(len(names)))
         self.pick = operator.itemgetter(*names) if len(names) > 1 else lambda x: [x[name] for name in names]
 
     def accept(self, additions: Additions) -> None:
@@ -130,6 +131,11 @@ class Features:
             self._extend(list(additions.names))
         for text in additions.texts:
             self.texts[category_code(text)] = text[:_SHOWN_TEXT].encode(errors="replace").decode()
+
+    def familiar(self, row: Any) -> list[float] | None:
+        """The values of a row of a float array whose columns are just these features; otherwise None."""
+        fits = type(row) is np.ndarray and row.dtype.kind == "f" and row.shape == (len(self.names),)
+        return row.tolist() if fits and self._numbered else None
 
     def _number_new(self, names: Iterable[Hashable], additions: Additions) -> None:
         for name in names:
@@ -178,7 +184,9 @@ class Features:
             shown = usable_values(block if len(new) == len(columns) else block[:, [source[n] for n in new]])
             shown &= learning[:, None]
             first = {
-                name: row for name, row, count in zip(new, shown.argmax(0), shown.sum(0), strict=True) if count
+                name: row
+                for name, row, count in zip(new, shown.argmax(0), shown.sum(0), strict=True)
+                if count
             }
             self._number_new(sorted(first, key=lambda name: (first[name], _order(name))), additions)
         positions = np.array([source.get(name, -1) for name in (*self.names, *additions.names)], np.int64)

@@ -185,13 +185,13 @@ class SECoS(abc.ABC):
     def _read(self, x: Any) -> list[float]:
         return self._features.read(x, Additions(), learning=False)
 
-    def _answer_one(self, x: Any) -> float:
+    def _answer_one(self, x: Any, probabilities: list[float] | None = None) -> float:
         if type(x) is dict:
             try:
-                return self.network.step(self._features.pick(x))
+                return self.network.step(self._features.pick(x), 0.0, 0.0, probabilities)
             except (KeyError, struct.error):
                 pass
-        return self.network.step(self._read(x))
+        return self.network.step(self._read(x), 0.0, 0.0, probabilities)
 
     def _learn_one(self, x: Any, y: Any, w: float, target: float | None) -> float:
         """Learn a row, and return the answer from before. `target` is `y` as a number, if that is known."""

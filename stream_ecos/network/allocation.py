@@ -50,12 +50,12 @@ def allocate_work(net: Net) -> Work:
         np.zeros(1, layout.RECALL),
         np.zeros(len(net.features)),
         np.zeros(len(net.features) + 1, np.uint32),
-        np.zeros(WIDTH, np.uint32),
-        np.zeros((n_tiles + 1, 2), np.int64),
+        np.zeros(2 * WIDTH, np.uint32),
+        np.zeros(n_tiles * TILE + 2 * WIDTH, np.uint32),
         aligned((layout.DENOMINATOR + 1, n_tiles * TILE + WIDTH)),
-        aligned((layout.PULL + 1, net.incoming.shape[1])),
+        aligned((layout.PACKED_SCALE + 1, net.incoming.shape[1])),
         aligned((layout.ERROR + 1, net.outgoing.shape[1])),
-        aligned((layout.SPARE + 1, WIDTH)),
+        aligned((layout.SPARE + 1, 2 * WIDTH)),
     )
     work.recall["learned"] = -1
     work.per_feature[layout.VALUE] = np.nan

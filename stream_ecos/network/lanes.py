@@ -24,7 +24,7 @@ kernel: Callable[[Callable[..., Any]], Any] = njit(**OPTIONS, **_INNER)
 
 _intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
 
-_INT = ir.IntType(32)
+_INT, _SHORT = ir.IntType(32), ir.IntType(16)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(_INT, WIDTH)
 
@@ -104,11 +104,13 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+def _pick(builder: Any, vector: Any, positions: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(positions))(positions))
+
+
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     for step in (8, 4, 2, 1):
-        vector = combine(
-            vector, builder.shuffle_vector(vector, vector, _INTS([i ^ step for i in range(WIDTH)]))
-        )
+        vector = combine(vector, _pick(builder, vector, [i ^ step for i in range(WIDTH)]))
     return builder.extract_element(vector, _INT(0))
 
 
@@ -225,6 +227,40 @@ def log(builder: Any, a: Any) -> Any:
     t = builder.fdiv(builder.fsub(m, _each(1.0)), builder.fadd(m, _each(1.0)))
     series = builder.fmul(t, _polynomial(builder, builder.fmul(t, t), 2 / 5, 2 / 3, 2.0))
     return _llvm(builder, "fmuladd", builder.sitofp(twos, _FLOATS), _each(0.6931471806), series)
+
+
+@_operation(types.float32)
+def lane(builder: Any, a: Any, index: Any) -> Any:
+    return builder.extract_element(a, builder.fptosi(builder.extract_element(index, _INT(0)), _INT))
+
+
+@_operation(_LANES)
+def pack(builder: Any, a: Any) -> Any:
+    """The whole parts of `a` as 16-bit integers, in pairs that take the bits of the first eight lanes."""
+    short = builder.trunc(builder.fptosi(a, _INTS), ir.VectorType(_SHORT, WIDTH))
+    return builder.bitcast(_pick(builder, short, [*range(WIDTH)] * 2), _FLOATS)
+
+
+@_operation(_LANES)
+def add_packed_gaps(builder: Any, sums: Any, *packed: Any) -> Any:
+    """For packed a, b and scale: add both of a lane's scale * |a - b| to its 32-bit integer in `sums`."""
+    shorts, wide = ir.VectorType(_SHORT, 2 * WIDTH), ir.VectorType(_INT, 2 * WIDTH)
+    a, b, scale = (builder.bitcast(vector, shorts) for vector in packed)
+    gaps = builder.sub(b, a)
+    gaps = builder.select(builder.icmp_signed("<", gaps, shorts(None)), builder.neg(gaps), gaps)
+    products = builder.mul(builder.sext(gaps, wide), builder.sext(scale, wide))
+    both = builder.add(*(_pick(builder, products, [*range(first, 2 * WIDTH, 2)]) for first in (0, 1)))
+    return builder.bitcast(builder.add(builder.bitcast(sums, _INTS), both), _FLOATS)
+
+
+@_operation(_LANES)
+def from_integers(builder: Any, sums: Any) -> Any:
+    return builder.sitofp(builder.bitcast(sums, _INTS), _FLOATS)
+
+
+@_intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda *call: call[1].ctpop(call[3][0])
 
 
 @_intrinsic

@@ -42,14 +42,14 @@ CLASS = _record("rows nodes last_seen trials alarm_start", "weight agreement ala
 
 # Rows of a column table. `INVERSE` is 1 / spread; `CAP` bounds a difference.
 CENTRE, DEVIATION, REACH, PREVIOUS, COUNT, INVERSE, CAP = range(7)
-RELEVANCE, RELEVANCE_POWER, SLOPE_POWER, TELLING = range(7, 11)
-NEW_COLUMN = np.array([0, 0, 0, 0, 0, 0, np.inf, 1, 0, 0, 0], np.float32)[:, None]
+RELEVANCE, RELEVANCE_POWER, SLOPE_POWER, TELLING, GRID_CENTRE, GRID_DENSITY = range(7, 13)
+NEW_COLUMN = np.array([0, 0, 0, 0, 0, 0, np.inf, 1, 0, 0, 0, 0, 0], np.float32)[:, None]
 
 # Rows of `per_feature` and `per_output`, which both start with the encoded `VALUE`.
-VALUE, SCALE, ABSENT, STANDARD, PULL = range(5)
+VALUE, SCALE, ABSENT, STANDARD, PULL, PACKED_VALUE, PACKED_SCALE = range(7)
 VOTE, EVIDENCE, LINEAR, OPINION, OUTPUT, ERROR = range(1, 7)
 
-# Rows of `per_active`, a lane for each active node, nearest first.
+# Rows of `per_active`, a lane for each active node, nearest first. They have room for as many again.
 DISTANCE, LOG_RATIO, SHARE, CREDIT, SPARE = range(5)
 
 # Rows of `distances`.
@@ -74,7 +74,7 @@ class Net(NamedTuple):
     outgoing: np.ndarray  # nodes by outputs
     linear: np.ndarray  # a row of biases, then a row for each feature, by outputs
 
-    # Derived from `incoming` for the search: tiles by (total, then features) by TILE slots.
+    # Derived from `incoming` for the search: tiles by (total, then features) by TILE slots; or see `grid`.
     tiles: np.ndarray
     # Rows by nodes: distances worked out beforehand. With these, only nodes that changed since take a slot.
     known: np.ndarray
@@ -87,7 +87,7 @@ class Work(NamedTuple):
     row: np.ndarray  # the raw values last recalled
     present: np.ndarray  # the features that the row has
     active: np.ndarray  # the nearest nodes
-    candidates: np.ndarray  # pairs of a tile's first node and a bit mask
+    candidates: np.ndarray  # nodes that may be among them
     distances: np.ndarray
     per_feature: np.ndarray
     per_output: np.ndarray

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_ecos.network import adapt, meaning, structure
+from stream_ecos.network import adapt, grid, meaning, structure
 from stream_ecos.network import lanes as v
 from stream_ecos.network.columns import encode, is_settled, settle, track, usable
 from stream_ecos.network.lanes import WIDTH, kernel
@@ -41,6 +41,8 @@ def take_in(net: Net, work: Work, values: np.ndarray, targets: np.ndarray) -> bo
             state.ragged |= net.features[i].kind == CATEGORY or (
                 state.n_nodes > 0 and math.isnan(net.incoming[0, i])
             )
+        if state.adaptive:
+            grid.fit(net)
         for node in range(state.n_nodes):
             place(net, node)
     if state.adaptive and state.regression:
@@ -106,7 +108,6 @@ def _take_gradient_steps(net: Net, work: Work, label: int, error: float, weight:
 def _change_nodes(net: Net, work: Work, label: int, grow: bool, weight: float) -> int:
     """Add a node or move the winner, then try to merge it with its neighbour. Returns its number."""
     state, result = net.state[0], work.recall[0]
-    state.ragged |= result.n_present < state.n_features
     state.signed |= result.negative
     if grow:
         changed, neighbour_rank = structure.add(net, work, label, weight), 0
@@ -153,6 +154,8 @@ def learn(net: Net, work: Work, targets: np.ndarray, weight: float) -> None:
         if adaptive or not grow:
             structure.move_outgoing(net, work, state.learning_rate_two * weight * speed)
     changed = _change_nodes(net, work, label, grow, weight) if result.n_present else 0
+    leaves_grid = not state.ragged and 0 < result.n_present < state.n_features
+    state.ragged |= leaves_grid
 
     if adaptive:
         # A long run of one label is one piece of evidence, not many.
@@ -160,9 +163,10 @@ def learn(net: Net, work: Work, targets: np.ndarray, weight: float) -> None:
             meaning.check(net, work, label, error)
         if classifying and state.n_nodes:
             adapt.keep_telling_features(net, (changed if new_class else state.n_learned) % state.n_nodes)
-        if track(
+        shifted = track(
             work.per_feature, state.n_features, net.features, net.feature_table, net.incoming, state.n_nodes
-        ):
+        )
+        if (grid.in_use(net) and grid.fit(net)) or shifted or leaves_grid:
             for node in range(state.n_nodes):
                 place(net, node)
         if not classifying:

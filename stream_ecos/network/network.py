@@ -21,6 +21,7 @@ Loop = Callable[[Net, Work, Batch, int], int]
 _NO_STEPS = Batch(
     np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), np.empty((0, 0)), np.empty((0, 0))
 )
+_SPARE_NODES = 16
 _FIELDS = layout.STATE.names or ()
 _NUMERIC_PARAMETERS = {field.name for field in dataclasses.fields(Parameters)} - {"rules"}
 
@@ -55,7 +56,7 @@ class Network:
     """
 
     def __init__(self, parameters: Parameters, targets: int = 0) -> None:
-        self._adopt(allocate(1, 0, max(targets, 1), targets > 0))
+        self._adopt(allocate(_SPARE_NODES, 0, max(targets, 1), targets > 0))
         state = self.state
         state["regression"], state["n_outputs"] = targets > 0, targets
         state["sharpness"] = adapt.FIRST_SHARPNESS
@@ -110,9 +111,7 @@ class Network:
             return
         self._adopt(
             self._moved_to(
-                room[0]
-                if nodes <= room[0]
-                else max(nodes, min(max(16, 2 * room[0]), self.parameters.max_nodes)),
+                room[0] if nodes <= room[0] else max(nodes, min(2 * room[0], self.parameters.max_nodes)),
                 room[1] if features <= room[1] else max(features, room[1] * 5 // 4),
                 room[2] if outputs <= room[2] else round_up(max(outputs, room[2] * 5 // 4), WIDTH),
             )
@@ -132,30 +131,29 @@ class Network:
             desk = _Desk(self.net, width)
         return desk
 
-    def step(self, values: Sequence[float], target: float = 0.0, weight: float = 0.0) -> float:
+    def step(
+        self,
+        values: Sequence[float],
+        target: float = 0.0,
+        weight: float = 0.0,
+        into: list[float] | None = None,
+    ) -> float:
         """`run` for one row and one output, at a tenth of the overhead. Room must have been reserved.
 
-        Raises `struct.error`, having changed nothing, if a value is not a number.
+        Class probabilities, if wanted, are added to `into`, with padding after them. Raises `struct.error`, having
+        changed nothing, if a value is not a number.
         """
         desk = self._take_desk(len(values))
         try:
             desk.fill(desk.memory, 0, target, weight, *values)
-            if loop()(self.net, desk.work, desk.batch, 0):
+            if loop()(self.net, desk.work, desk.batch if into is None else desk.with_probabilities, 0):
+                if into is not None:
+                    into += desk.with_probabilities.probabilities[0].tolist()
                 return desk.answer[0]
         finally:
             self._desks.append(desk)
         self.reserve(nodes=self.n_nodes + 1)
-        return self.step(values, target, weight)
-
-    def probabilities(self, values: Sequence[float]) -> list[float]:
-        """One row's probability for each class, then padding."""
-        desk = self._take_desk(len(values))
-        try:
-            desk.fill(desk.memory, 0, 0.0, 0.0, *values)
-            loop()(self.net, desk.work, desk.with_probabilities, 0)
-            return desk.with_probabilities.probabilities[0].tolist()
-        finally:
-            self._desks.append(desk)
+        return self.step(values, target, weight, into)
 
     def working(self, values: Sequence[float]) -> Work:
         """Recall one row, and return all that was worked out on the way."""
@@ -198,10 +196,12 @@ class Network:
             done = loop()(self.net, desk.work, batch, done)
             self._desks.append(desk)
             if done < len(order):
-                self.reserve(nodes=self.n_nodes + 1)
+                self.reserve(
+                    nodes=min(self.n_nodes + min(len(order) - done, 1024), self.parameters.max_nodes)
+                )
         return batch
 
-    def copy(self, *, room: int = 0, known: np.ndarray | None = None) -> Self:
+    def copy(self, *, room: int = _SPARE_NODES, known: np.ndarray | None = None) -> Self:
         """An independent network, with room for `room` more nodes.
 
         With `known` from `distances_to(values)`, the copy searches only the nodes that it has changed. It may
@@ -261,7 +261,7 @@ class Network:
         if (nodes or saved["regression"]) and not outputs:
             raise ValueError("it has no outputs")
         network = object.__new__(cls)
-        network._adopt(allocate(max(nodes, 1), features, max(outputs, 1), bool(saved["regression"])))
+        network._adopt(allocate(nodes + _SPARE_NODES, features, max(outputs, 1), bool(saved["regression"])))
         for name in _FIELDS:
             if name not in _NUMERIC_PARAMETERS:
                 network.state[name] = saved[name]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_ecos.network import grid
 from stream_ecos.network import lanes as v
 from stream_ecos.network.lanes import WIDTH, kernel
 from stream_ecos.network.layout import (
@@ -33,6 +34,9 @@ def gap(weight: Any, value: Any, cap: Any, absent: Any) -> Any:
 @kernel
 def place(net: Net, node: int) -> None:
     """Copy a new or changed node to where the search reads it."""
+    if grid.in_use(net):
+        grid.place(net, node)
+        return
     slot = node
     if len(net.known):
         if net.slot_of[node] < 0:
@@ -51,12 +55,8 @@ def place(net: Net, node: int) -> None:
 
 @kernel
 def _scan(net: Net, work: Work, n_tiles: int, sign: float, out: int) -> None:
-    """distances[out, slot] = sum over the row's features of scale * |weight - sign * value|.
-
-    Each call runs the other way, and so starts on the tiles that are still in the processor's cache.
-    """
+    """distances[out, slot] = sum over the row's features of scale * |weight - sign * value|."""
     recall, tiles, row = work.recall[0], net.tiles, work.per_feature
-    recall.backwards ^= 1
     backwards, ragged, n_present = recall.backwards, net.state[0].ragged or sign < 0, recall.n_present
     for step in range(n_tiles):
         tile = n_tiles - 1 - step if backwards else step
@@ -90,6 +90,7 @@ def measure(net: Net, work: Work, row: int) -> None:
 
     Adaptive rules: sum(scale * |w - x|). The paper's Eq. 2: sum |w - x| / sum |w + x|, with 0 / 0 = 0. When no
     value is negative or missing, that denominator is the node's total plus the row's.
+    Each scan runs the other way, and so starts on the tiles that are still in the processor's cache.
     """
     state, recall, distances = net.state[0], work.recall[0], work.distances
     shared = len(net.known) > 0
@@ -100,7 +101,11 @@ def measure(net: Net, work: Work, row: int) -> None:
         state.ragged or state.signed or recall.negative or recall.n_present < state.n_features
     )
     for turn in range(1 if plain else 2):
-        _scan(net, work, n_tiles, 1.0 - 2 * turn, DENOMINATOR if turn else out)
+        recall.backwards ^= 1
+        if grid.in_use(net):
+            grid.scan(net, work)
+        else:
+            _scan(net, work, n_tiles, 1.0 - 2 * turn, DENOMINATOR if turn else out)
     if not state.adaptive:
         for slot in range(0, n_slots, WIDTH):
             if plain:
@@ -118,11 +123,10 @@ def measure(net: Net, work: Work, row: int) -> None:
 
 
 @kernel
-def nearest(work: Work, n_nodes: int, wanted: int) -> int:
-    """Put the `wanted` nearest nodes in `active`, nearest and then lowest first. Returns how many there are.
+def _bound(work: Work, n_nodes: int, wanted: int) -> Any:
+    """A distance within which lie the `wanted` nearest nodes, and about 0.4 times as many more.
 
-    The nodes fall into 32 groups by number. The k-th smallest of the groups' minima bounds the k-th smallest
-    distance, and only about 1.4 k nodes are within it.
+    The nodes fall into 32 groups by number. The k-th smallest of the groups' minima is such a bound.
     """
     distances, near = work.distances, work.per_active
     low = high = v.splat(math.inf)
@@ -133,41 +137,62 @@ def nearest(work: Work, n_nodes: int, wanted: int) -> int:
         high = v.minimum(
             v.minimum(v.load(distances, (BY_NODE, node + 16)), v.load(distances, (BY_NODE, node + 48))), high
         )
-    v.store(near, (DISTANCE, 0), low)
-    v.store(near, (SPARE, 0), high)
+    v.store(near, (SPARE, 0), low)
+    v.store(near, (SPARE, WIDTH), high)
     low_rank = high_rank = v.splat(0.0)
     for lane in range(WIDTH):
-        one, other = near[DISTANCE, lane], near[SPARE, lane]
+        one, other = near[SPARE, lane], near[SPARE, WIDTH + lane]
         low_rank += v.if_less(one, low, 1.0, 0.0) + v.if_less(other, low, 1.0, 0.0)
         high_rank += v.if_less(one, high, 1.0, 0.0) + v.if_less(other, high, 1.0, 0.0)
     bound = v.largest(
         v.maximum(v.if_less(low_rank, wanted, low, 0.0), v.if_less(high_rank, wanted, high, 0.0))
     )
-    bound = min(bound, np.float32(3e38))
+    return min(bound, np.float32(3e38))
 
-    n_tiles = 0
+
+@kernel
+def _list_candidates(work: Work, n_nodes: int, bound: float) -> int:
+    """List the nodes within `bound`. A tile seldom has over two, and those are written without a branch."""
+    count = 0
     for node in range(0, n_nodes, TILE):
         mask = 0
         for part in range(0, TILE, WIDTH):
-            mask |= v.bits_at_most(v.load(distances, (BY_NODE, node + part)), bound) << part
-        work.candidates[n_tiles, 0], work.candidates[n_tiles, 1] = node, mask
-        n_tiles += mask != 0
+            mask |= v.bits_at_most(v.load(work.distances, (BY_NODE, node + part)), bound) << part
+        position, count = count, count + v.count_bits(mask)
+        while True:
+            for _ in range(2):
+                work.candidates[np.uint64(position)] = node + v.lowest_bit(mask)
+                mask &= mask - 1
+                position += 1
+            if not mask:
+                break
+    return count
 
-    found = 0
-    v.store(near, (DISTANCE, 0), v.splat(0.0))
-    for tile in range(n_tiles):
-        mask = work.candidates[tile, 1]
-        while mask:
-            node = work.candidates[tile, 0] + v.lowest_bit(mask)
-            mask &= mask - 1
-            distance = distances[BY_NODE, np.uint64(node)]
-            if found < wanted:
-                found += 1
-            elif distance >= near[DISTANCE, found - 1]:
-                continue
-            rank = found - 1
-            while rank > 0 and near[DISTANCE, rank - 1] > distance:
-                near[DISTANCE, rank], work.active[rank] = near[DISTANCE, rank - 1], work.active[rank - 1]
-                rank -= 1
-            near[DISTANCE, rank], work.active[rank] = distance, node
+
+@kernel
+def nearest(net: Net, work: Work, wanted: int) -> int:
+    """Put the `wanted` nearest nodes in `active`, nearest and then lowest first. Returns how many there are.
+
+    Candidates join those found so far, up to 32 at a time, and each one's place is the count of those ahead of it.
+    """
+    n_nodes, near, rounded = net.state[0].n_nodes, work.per_active, grid.in_use(net)
+    count = _list_candidates(work, n_nodes, _bound(work, n_nodes, wanted))
+    start = found = 0
+    while start + found < count:
+        size = min(count - start, 2 * WIDTH)
+        for rank in range(found):
+            work.candidates[start + rank], near[SPARE, rank] = work.active[rank], near[DISTANCE, rank]
+        for i in range(found, size):
+            node = work.candidates[np.uint64(start + i)]
+            near[SPARE, i] = grid.true_distance(net, work, node) if rounded else work.distances[BY_NODE, node]
+        low, high, listed = v.load(near, (SPARE, 0)), v.load(near, (SPARE, WIDTH)), (1 << size) - 1
+        for i in range(size):
+            distance = near[SPARE, i]
+            no_nearer = v.bits_at_most(distance, low) | v.bits_at_most(distance, high) << WIDTH
+            no_farther = v.bits_at_most(low, distance) | v.bits_at_most(high, distance) << WIDTH
+            place = np.uint64(v.count_bits(no_farther & listed & (~no_nearer | (1 << i) - 1)))
+            near[DISTANCE, place], work.active[place] = distance, work.candidates[np.uint64(start + i)]
+        found = min(size, wanted)
+        start += size - found
+    v.store(near, (DISTANCE, 0), v.if_less(v.count_from(0), found, v.load(near, (DISTANCE, 0)), 0.0))
     return found

@@ -31,7 +31,7 @@ def _forward(net: Net, work: Work, values: np.ndarray, row: int) -> None:
     if result.n_present and state.n_nodes:
         measure(net, work, row)
         with_neighbour = 2 if state.aggregation_distance > 0 else 1
-        result.n_active = nearest(work, state.n_nodes, max(state.active_nodes, with_neighbour))
+        result.n_active = nearest(net, work, max(state.active_nodes, with_neighbour))
     if result.n_active:
         recall.vote(net, work)
         if state.adaptive:

@@ -99,3 +99,16 @@ def test_threads_may_predict_at_once():
     model.learn_many(X, y)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(model.predict_one, as_dicts(X))) == model.predict_many(X).tolist()
+
+
+def test_serving_single_rows_equals_serving_a_batch():
+    X, y = blobs(300)
+    labels = [None if i % 7 == 3 else label for i, label in enumerate(y.tolist())]
+    singly, batched = SECoSClassifier(), SECoSClassifier()
+    expected = batched.serve(X, labels)
+    for i in range(len(y)):
+        answers = singly.serve(X[i : i + 1], labels[i : i + 1])
+        assert answers.predictions == expected.predictions[i : i + 1]
+        assert answers.probabilities.shape == (1, len(answers.classes))
+        assert answers.probabilities[0].tolist() == expected.probabilities[i, : len(answers.classes)].tolist()
+    assert snapshot(singly) == snapshot(batched)

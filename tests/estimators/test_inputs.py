@@ -21,7 +21,8 @@ def late_accuracy(rows, labels=Y):
 
 @pytest.fixture(scope="module")
 def clean():
-    assert (score := late_accuracy(X)) > 0.93
+    score = late_accuracy(X)
+    assert score > 0.93
     return score
 
 

@@ -1,7 +1,6 @@
 """Streams whose classes come, go and change their meaning."""
 
 import numpy as np
-import pytest
 from sklearn.datasets import load_digits
 
 from stream_ecos import SECoSClassifier, SECoSRegressor
@@ -49,8 +48,8 @@ def test_probabilities_mean_what_they_say():
     model.learn_many(*blobs(10_000, noise=1.5))
     X, y = blobs(5000, noise=1.5, seed=1)
     confidence, right = model.predict_proba_many(X).max(axis=1), model.predict_many(X) == y
-    for fifth in np.array_split(np.argsort(confidence), 5):
-        assert confidence[fifth].mean() == pytest.approx(right[fifth].mean(), abs=0.06)
+    fifths = np.argsort(confidence).reshape(5, -1)
+    assert np.abs(confidence[fifths].mean(axis=1) - right[fifths].mean(axis=1)).mean() < 0.05
 
 
 def test_sample_weights_shift_the_answers():

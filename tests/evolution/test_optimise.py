@@ -61,7 +61,7 @@ def test_the_papers_winner_is_the_network_that_was_scored():
 
 
 def test_a_heavier_size_term_gives_a_smaller_network():
-    light, heavy = (optimise(started(SECoSClassifier()), TRAIN, TEST, 10, 5, size_weight=w) for w in (0, 0.1))
+    light, heavy = (optimise(SECoSClassifier(), rings(1000), rings(1000, 1), size_weight=w) for w in (0, 0.1))
     assert heavy.history[-1].nodes < light.history[-1].nodes / 2
 
 

@@ -29,5 +29,26 @@ def test_the_nearest_nodes_vote_and_the_linear_model_joins_them(nodes, features,
         standard = np.clip((held - table[layout.CENTRE]) * table[layout.INVERSE], -5, 5)
         linear = learned["linear"][0] + standard @ learned["linear"][1:]
         expected = softmax(state["vote_weight"] * np.log(vote + 0.02) + state["linear_weight"] * linear)
-        assert model.network.working(x).active.tolist() == active.tolist()
+        assert model.network.working(x).active[:16].tolist() == active.tolist()
         np.testing.assert_allclose(probabilities, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["heavy tails", "drift", "shrinking", "ties"])
+def test_the_rounded_search_finds_the_nearest_node(kind):
+    rng, time = np.random.default_rng(0), np.arange(30_000)[:, None]
+    X = {
+        "heavy tails": rng.standard_t(1.5, (len(time), 5)),
+        "drift": rng.normal(size=(len(time), 5)) + time * [0, 0.01, 1, -1e3, 0],
+        "shrinking": rng.normal(size=(len(time), 5)) * np.where(time < 100, 1e3, 1),
+        "ties": rng.integers(3, size=(len(time), 5)) * 1.0,
+    }[kind]
+    model = SECoSClassifier()
+    model.learn_many(X[:-200], rng.integers(3, size=len(X) - 200))
+    learned = model.network.learned
+    for x in X[-200:]:
+        work = model.network.working(x)
+        value, scale = work.per_feature[[layout.VALUE, layout.SCALE], :5]
+        distances = np.sort(np.abs(learned["incoming"] - value) @ scale)
+        found = work.per_active[layout.DISTANCE, :16]
+        assert found[0] == pytest.approx(distances[0], rel=1e-4)
+        assert found.mean() == pytest.approx(distances[:16].mean(), rel=0.03)
