@@ -1,11 +1,13 @@
 """The paper's Table 1 by repeated 10-fold cross-validation; with --others, on further small sets."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn import datasets
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -60,6 +62,7 @@ def other_sets(data: Path) -> Sets:
 
 def one_repeat(X: np.ndarray, y: np.ndarray, noise: float, repeat: int) -> tuple[list[float], list[int]]:
     """Each model's accuracy over the ten folds, and GA-RBF's number of centroids in each class and fold."""
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the MLP may use all its iterations
     X = X + noise * X.std(axis=0) * np.random.default_rng(repeat).normal(size=X.shape)
     right, centroids = dict.fromkeys(MODELS, 0), []
     for fold, (train, test) in enumerate(StratifiedKFold(10, shuffle=True, random_state=repeat).split(X, y)):
