@@ -135,7 +135,8 @@ class StreamObjective(Objective):
         self, model: SECoS, train: Dataset, test: Dataset, size_weight: float, delay: int, most_nodes: int
     ) -> None:
         super().__init__(model, train, test, size_weight)
-        fewest = min(most_nodes, max(64, 4 * self.n_classes))
+        # One window understates what old nodes are worth, so a run cuts the budget to a quarter at most.
+        fewest = min(most_nodes, max(64, 4 * self.n_classes, min(most_nodes, model.max_nodes) // 4))
         budgets = [round(most_nodes * 2 ** (-step / 2)) for step in range(48)]
         within_reach = 2 * (model.n_nodes + len(self.values))
         budgets = [n for n in budgets if n == most_nodes or fewest <= n <= within_reach]

@@ -12,7 +12,7 @@ from stream_ecos.evolution.engine import Generation, Progress
 from stream_ecos.evolution.genetic import Breeder, evolve
 from stream_ecos.evolution.objectives import Dataset, Objective, PaperObjective, StreamObjective
 
-STREAM_SIZE_WEIGHT = 0.002
+STREAM_SIZE_WEIGHT = 0.004
 
 Model = TypeVar("Model")
 Network = TypeVar("Network", bound=SECoS)
@@ -56,7 +56,7 @@ def optimise(
         Called with each generation's record.
     size_weight
         The weight of the size term: 1 in the paper's fitness; for a stream, the error that halving the nodes is
-        worth, 0.002 unless given.
+        worth, 0.004 unless given.
     fitness
         "paper" for Eq. 5 and 6, the default under the paper's rules. Otherwise "stream": test-then-train error
         and size, with the node budget among the genes.

@@ -12,6 +12,7 @@ BLOCK = 100
 BLOCKS_PER_LOOK = 5
 EARLY, FINAL = 2.8, 1.7  # standard errors that decide before the last look, and at it
 SMALLER = 0.8  # a challenger with at most this share of the nodes is clearly smaller
+FEWEST_FOR_MARGIN = 1500
 
 Verdict = Literal["better", "smaller", "worse", "no_better"]
 
@@ -82,7 +83,8 @@ class Comparison(msgspec.Struct):
         allowed = margin if size_ratio <= SMALLER else 0.0
         if excess + doubt < 0:
             return "better"
-        if excess + doubt < allowed:
+        # Models that have not disagreed yet look equal with little doubt, so a margin needs a longer trial.
+        if excess + doubt < allowed and self.rows >= min(FEWEST_FOR_MARGIN, self.most_rows):
             return "smaller"
         if excess - doubt / 2 > allowed:
             return "worse"

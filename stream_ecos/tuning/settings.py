@@ -31,7 +31,7 @@ class TuningSettings(BaseModel):
         20, ge=1, description="Most generations in a run; it ends after 3 without a gain."
     )
     size_weight: float = Field(
-        0.002, ge=0, description="The error that halving the nodes is worth to the search."
+        0.004, ge=0, description="The error that halving the nodes is worth to the search."
     )
     trial_rows: int = Field(
         8000, ge=10, le=1_000_000, description="Most labelled rows that a challenger's trial takes."

@@ -49,7 +49,7 @@ def test_a_silent_rare_class_is_still_recognised_after_many_promotions():
     model.learn_many(*blobs(500))
     model.learn_many(rare[:5], [9] * 5)
     promotions = 0
-    for seed in range(100):
+    for seed in range(200):
         X, y = blobs(1000, noise=(0.5, 1.5)[seed // 5 % 2], seed=seed)
         before = model.version
         model.learn_many(X, (y + seed // 10) % 3)
