@@ -17,6 +17,7 @@ CONSUMER = {
     "auto_offset_reset": "none",
     "isolation_level": "read_committed",
     "fetch_max_wait_ms": 100,
+    "fetch_max_bytes": 8 * 2**20,
 }
 PRODUCER = {
     "acks": "all",
@@ -102,7 +103,7 @@ def connection_failures() -> Iterator[list[Exception]]:
 
     def note(record: logging.LogRecord) -> bool:
         causes = [cause for cause in record.args or () if isinstance(cause, Exception)]
-        if causes and str(record.msg).startswith("Connection failed"):
+        if causes and str(record.msg).startswith(("Connection failed", "Bootstrap connection")):
             latest[:] = causes
         return True
 

@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import wait
@@ -14,6 +15,7 @@ from kafka.errors import SaslAuthenticationFailedError
 
 from stream_ecos.estimators.learner import Rows
 from stream_ecos.service.background import in_background
+from stream_ecos.service.broker.errands import Errands
 from stream_ecos.service.broker.inbox import Inbox
 from stream_ecos.service.broker.membership import Membership
 from stream_ecos.service.broker.outbox import Outbox
@@ -67,19 +69,27 @@ def run(
             waiter.result(in_background(warm_up, settings.model))
             monitor.set_state("connecting")
             _connect(membership, waiter)
-            inbox = Inbox(waiter.result(in_background(clients.consumer)))
+            inbox = waiter.result(in_background(Inbox, clients, settings.model.per))
             closers.append(inbox.close)
             outbox = waiter.result(in_background(Outbox, settings.kafka, clients, membership.outputs))
             closers.append(outbox.close)
             if own_process:
-                gc.freeze()  # each full collection would otherwise visit all that numba and river imported
-            context = Context(settings, frozenset(accept), monitor, decoder, model, outbox)
+                _tune_interpreter()
+            context = Context(
+                settings, frozenset(accept), monitor, decoder, model, outbox, Errands(inbox, outbox).during
+            )
             Loop(context, membership, inbox, outbox, holdings, waiter).run(until_end)
         finally:
             monitor.set_state("stopping")
             membership.leave()
             wait([*waiter.watched, *map(in_background, closers)], _CLOSE_SECONDS)
     log.info("Stopped")
+
+
+def _tune_interpreter() -> None:
+    gc.freeze()  # each full collection would otherwise visit all that numba and river imported
+    gc.set_threshold(100_000)  # a poll's objects are gone before they are looked at
+    sys.setswitchinterval(0.0005)  # the loop soon gets the GIL back from the errands
 
 
 def _stop_on_signals() -> threading.Event:

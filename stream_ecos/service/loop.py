@@ -24,10 +24,9 @@ from stream_ecos.service.watch.monitor import Monitor
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 _PAUSE_SECONDS = 0.005
+_LOADING_SECONDS = 0.5
 _STOP_SECONDS = 6.0
 _STUCK_SECONDS = 10.0
-_POLL_RECORDS = {"topic": 2000, "key": 500}
-"""Each record of a poll may bring another model into memory."""
 
 
 class Stopped(Exception):
@@ -115,9 +114,11 @@ class Loop:
             self._follow_survey()
         if self._reading and not self._outbox.full and not self._holdings.overfull:
             self._consume()
+            if not self._inbox.holding:  # or else the answers go out while the next records are learned
+                self._outbox.pump()
         else:
             time.sleep(_PAUSE_SECONDS if self._reading else _POLL_SECONDS)
-        self._outbox.pump()
+            self._outbox.pump()
         self._scheduler.turn(shard.models for shard in self._holdings)
         self._checkpoint(now=False)
         self._report()
@@ -126,17 +127,18 @@ class Loop:
         self._inbox.pause([partition for shard in self._holdings for partition in shard.ahead()])
         hurried = self._scheduler.catching_up or any(shard.draft for shard in self._holdings)
         try:
-            polled = self._inbox.poll(
-                _PAUSE_SECONDS if hurried else _POLL_SECONDS, _POLL_RECORDS[self._settings.model.per]
-            )
+            polled = self._inbox.take(_PAUSE_SECONDS if hurried else _POLL_SECONDS)
         except OffsetsLost as error:
             return self._skip_lost(error.partitions)
+        deadline = time.monotonic() + _LOADING_SECONDS
         for partition, sources in polled.items():
             shard = self._holdings.of(partition)
-            shard.consume(sources)
-            self._holdings.trim(shard)
-            self._outbox.pump()
-            self._monitor.latency(time.time() - sources[0].timestamp / 1000, len(sources))
+            count = shard.prepare(sources, deadline)
+            if count:
+                shard.consume(sources[:count])
+                self._holdings.trim()
+                self._monitor.latency(time.time() - sources[0].timestamp / 1000, count)
+            self._inbox.put_back(partition, sources[count:])
         for shard in self._holdings:
             if shard.shape.overdue:
                 shard.release_held()
@@ -233,7 +235,7 @@ class Loop:
             lambda: self._latest_survey().time > noticed or self._membership.standing is not self._standing
         )
         if self._latest_survey().time <= noticed:
-            return
+            return  # the group is changing, and reading starts afresh after that
         self._follow_survey(fresh_positions=True)
         for partition in partitions:
             offset = offsets[partition]

@@ -43,7 +43,9 @@ def test_a_dead_letter_keeps_its_bytes_unless_they_would_not_fit(kafka, run_to_e
     assert learned(run_to_end(topic)) == 10
     small, large = kafka.records(f"{topic}.dead-letters")
     assert (small.key, small.value) == (b"\x00\xfe", b"\xff{")
-    assert {"reason": b"malformed", "topic": topic.encode(), "offset": b"0"}.items() < dict(small.headers).items()
+    assert {"reason": b"malformed", "topic": topic.encode(), "offset": b"0"}.items() < dict(
+        small.headers
+    ).items()
     assert large.value.strip(b"x") == b"" != large.value
     assert dict(large.headers)["cut_from_bytes"] == b"50002"
 
@@ -107,7 +109,10 @@ def test_it_waits_for_its_topic_and_is_not_ready_while_all_is_dead_lettered(kafk
 
 
 def test_check_reports_on_each_part_and_creates_nothing(kafka, tmp_path):
-    topic, where = kafka.create_topic(2), {"kafka__brokers": kafka.address, "checkpoint__state": f"{tmp_path}/s"}
+    topic, where = (
+        kafka.create_topic(2),
+        {"kafka__brokers": kafka.address, "checkpoint__state": f"{tmp_path}/s"},
+    )
     findings = check(settings_for(kafka__topic=topic, **where))
     assert all(finding.ok for finding in findings)
     assert f"topic {topic}.predictions will be created" in [finding.text for finding in findings]

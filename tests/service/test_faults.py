@@ -9,14 +9,25 @@ import time
 import pytest
 
 from tests.rig import Broker, wait_for
-from tests.service.audit import QUICK, Feeder, answers, children, fingerprints, is_running, learned, truncate_newest
+from tests.service.audit import (
+    QUICK,
+    Feeder,
+    answers,
+    children,
+    fingerprints,
+    is_running,
+    learned,
+    truncate_newest,
+)
 from tests.service.samples import labelled, with_late_labels
 
 RECORDS = with_late_labels(labelled(5000), 50)
 linux = pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs /proc and prlimit")
 
 
-def test_kills_and_a_truncated_checkpoint_change_no_prediction_and_no_model(kafka, start_daemon, run_to_end, tmp_path):
+def test_kills_and_a_truncated_checkpoint_change_no_prediction_and_no_model(
+    kafka, start_daemon, run_to_end, tmp_path
+):
     topic, reference, moments = kafka.create_topic(), kafka.create_topic(), random.Random(0)
     for kill in range(3):
         daemon = start_daemon(topic, optimiser__enabled=False, **QUICK).wait_until_ready()

@@ -11,7 +11,9 @@ from tests.service.samples import labelled, with_late_labels
 STEADY = QUICK | {"optimiser__enabled": False, "kafka__session_timeout_seconds": 3}
 
 
-def test_one_instance_learns_the_whole_topic_and_a_standby_takes_over(kafka, start_daemon, run_to_end, tmp_path):
+def test_one_instance_learns_the_whole_topic_and_a_standby_takes_over(
+    kafka, start_daemon, run_to_end, tmp_path
+):
     topic = kafka.create_topic(4)
     first = start_daemon(topic, optimiser__enabled=False).wait_until_ready()
     second = start_daemon(topic, optimiser__enabled=False)
@@ -26,7 +28,9 @@ def test_one_instance_learns_the_whole_topic_and_a_standby_takes_over(kafka, sta
     assert learned(second.stop().state) == 500 == len(kafka.read(f"{topic}.predictions"))
 
 
-def test_keys_keep_their_models_through_joins_leaves_kills_and_a_freeze(kafka, start_daemon, run_to_end, tmp_path):
+def test_keys_keep_their_models_through_joins_leaves_kills_and_a_freeze(
+    kafka, start_daemon, run_to_end, tmp_path
+):
     topic, reference = kafka.create_topic(6), kafka.create_topic(6)
     records = with_late_labels(labelled(4000), 200)
     keys = [record["id"][-2:].encode() for record in records]

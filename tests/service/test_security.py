@@ -78,8 +78,13 @@ def test_a_broker_that_no_trusted_authority_signed_is_refused(secured, tmp_path)
 def test_it_says_so_if_it_may_not_create_its_topics(secured, run_to_end):
     broker, settings = secured
     topic = broker.create_topic()
-    only = ResourcePattern(ResourceType.TOPIC, f"{topic}.predictions")
+    grants = {
+        ACLOperation.WRITE: ResourcePattern(ResourceType.TOPIC, f"{topic}.predictions"),
+        ACLOperation.DESCRIBE: ResourcePattern(ResourceType.CLUSTER, "kafka-cluster"),
+    }
     with broker.admin() as admin:
-        admin.create_acls([ACL("User:me", "*", ACLOperation.WRITE, ACLPermissionType.ALLOW, only)])
+        admin.create_acls(
+            [ACL("User:me", "*", right, ACLPermissionType.ALLOW, on) for right, on in grants.items()]
+        )
     with pytest.raises(BrokerError, match=f"may not create topic {topic}.predictions"):
         run_to_end(topic, **settings)

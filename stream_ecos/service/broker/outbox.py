@@ -38,6 +38,7 @@ class Outbox:
         self._unsent: deque[_Message] = deque()
         self._sent: deque[tuple[Any, int]] = deque()
         self._bytes = 0
+        self._refused = False
         self._producer = clients.producer(
             max_block_ms=200,
             batch_size=min(PRODUCER["batch_size"], answer_limit // 2, dead_limit // 2),
@@ -46,7 +47,7 @@ class Outbox:
 
     @property
     def full(self) -> bool:
-        return bool(self._unsent) or self._bytes > _MAX_UNCONFIRMED_BYTES
+        return self._refused or self._bytes > _MAX_UNCONFIRMED_BYTES
 
     def answer(self, source: Source, value: bytes) -> None:
         self._unsent.append(
@@ -85,6 +86,7 @@ class Outbox:
             pass  # the producer does not know the topic just now, as when a broker restarts
         except errors.KafkaError as error:
             raise BrokerError(f"cannot write to {unsent[0][0]}: {error}") from error
+        self._refused = bool(unsent)
         while sent and sent[0][0].is_done:
             future, size = sent.popleft()
             if future.exception is not None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from array import array
 from reprlib import repr as brief
 from typing import Any
@@ -22,6 +23,7 @@ LABEL_TYPES = {str: "text", int: "number", float: "number", bool: "boolean"}
 
 _NUMBER = re.compile(r"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)\s*", re.I | re.A)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ONLY_FLOAT = frozenset([float])
 _WHOLE = range(-(2**63), 2**63)
 
 
@@ -31,8 +33,8 @@ def is_text(value: Any) -> bool:
 
 def read_vector(values: list[Any]) -> Row:
     try:
-        return array("d", values).tobytes()
-    except (TypeError, OverflowError):
+        return struct.pack(f"{len(values)}d", *values)
+    except (struct.error, OverflowError):
         read = [_read_value(position, value) for position, value in enumerate(values)]
         return read if str in map(type, read) else read_vector(read)
 
@@ -42,6 +44,8 @@ def read_named(values: dict[Any, Any]) -> Row:
         "".join(values).encode()
     except (TypeError, UnicodeError):
         raise Rejection(Reason.BAD_FEATURE, "the names of features must be text") from None
+    if _ONLY_FLOAT.issuperset(map(type, values.values())):
+        return values
     try:
         return dict(zip(values, array("d", list(values.values())), strict=True))
     except (TypeError, OverflowError):

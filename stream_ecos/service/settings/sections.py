@@ -113,7 +113,7 @@ class ModelSettings(_Section):
     parameters: dict[str, Any] = Field({}, description="For the learner's constructor, such as `max_nodes`.")
     base: str | None = Field(None, description="A saved model (path or URL) that each new one starts from.")
     max_keys: int = Field(100_000, gt=0, description="The most models in one partition.")
-    max_megabytes: float = Field(512, gt=0, description="Beyond this, idle models leave memory.")
+    max_megabytes: float = Field(450, gt=0, description="Beyond this, idle models leave memory.")
 
     @field_validator("parameters")
     @classmethod

@@ -47,10 +47,20 @@ class Holdings:
     @property
     def overfull(self) -> bool:
         """Whether changed models leave memory faster than checkpoints can save them."""
-        return sum(shard.models.evicted_bytes for shard in self) > self._max_bytes / 4
+        return sum(shard.models.evicted.nbytes for shard in self) > self._max_bytes
 
-    def trim(self, shard: Shard) -> None:
-        shard.models.trim(self._max_bytes / len(self.shards))
+    def trim(self) -> None:
+        """Keep the models within their memory, at the cost of the shards that have the most of it."""
+        excess, share = (
+            sum(shard.models.nbytes for shard in self) - self._max_bytes,
+            self._max_bytes / len(self.shards),
+        )
+        for models in (
+            sorted((shard.models for shard in self), key=lambda models: -models.nbytes) if excess > 0 else ()
+        ):
+            before = models.nbytes
+            models.trim(max(share, before - excess))
+            excess -= before - models.nbytes
 
     def checkpoint(
         self, queued: int, confirmed: int, commit: Callable[[Mapping[Any, int]], None], now: bool
@@ -68,7 +78,7 @@ class Holdings:
     def _due(self, shard: Shard) -> bool:
         """One shard at a time holds a second copy of its changed models, until the write begins."""
         old = time.monotonic() - shard.checkpointed_at >= self._settings.checkpoint.every_seconds
-        if not old and shard.models.evicted_bytes <= self._max_bytes / 8 / len(self.shards):
+        if not old and shard.models.evicted.nbytes <= self._max_bytes / 2 / len(self.shards):
             return False
         return not any(other.draft and not other.draft.writing for other in self)
 

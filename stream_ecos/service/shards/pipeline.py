@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Protocol
@@ -44,6 +45,8 @@ class Context:
     decoder: Decoder
     first_model: Learner
     output: Output
+    meanwhile: Callable[[float], AbstractContextManager[Any]] = nullcontext
+    """Entered while models learn, with the rows that each has to learn."""
 
 
 class Pipeline:
@@ -60,6 +63,7 @@ class Pipeline:
         self._grouped = context.settings.optimiser.split == "grouped"
         self._monitor = context.monitor
         self._output = context.output
+        self._meanwhile = context.meanwhile
         self._encoder = AnswerEncoder(context.settings.records.format, context.output.max_answer_bytes)
         self._models = models
         self._joins = joins
@@ -76,7 +80,8 @@ class Pipeline:
                         work.setdefault(key, []).append(record)
                 except Rejection as rejection:
                     record.reject(rejection)
-        with self._monitor.models_lock:
+        rows_each = sum(len(record.ids) for record in records) / max(len(work), 1)
+        with self._meanwhile(rows_each), self._monitor.models_lock:
             for key, queue in work.items():
                 slot = self._models.resident[key]
                 for late, run in groupby(queue, _is_late):

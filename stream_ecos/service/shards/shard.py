@@ -18,6 +18,7 @@ from stream_ecos.service.shards.ledger import Changes
 from stream_ecos.service.shards.models import Models
 from stream_ecos.service.shards.pipeline import Context, Pipeline
 from stream_ecos.service.shards.resuming import apply_settings, apply_survey, check_identity
+from stream_ecos.service.shards.spool import Spool
 from stream_ecos.service.state.catalogue import Catalogue
 from stream_ecos.service.state.generations import Generations, shard_name
 from stream_ecos.service.state.manifest import Identity, Manifest
@@ -116,6 +117,12 @@ class Shard:
         self._moved |= offsets[partition[1]] != offset
         offsets[partition[1]] = offset
 
+    def prepare(self, sources: list[Source], deadline: float) -> int:
+        """Bring the records' models into memory. Returns how many of the records there was time and room for."""
+        if self.partition is None:
+            return len(sources)
+        return self.models.bring((source.key for source in sources), deadline)
+
     def consume(self, sources: list[Source]) -> None:
         """Process consecutive records of one partition."""
         partition = sources[0].topic, sources[0].partition
@@ -184,7 +191,7 @@ class Shard:
         self._context.monitor.checkpointed(time.monotonic() - draft.began, draft.writing.result())
         self._manifest.journal = draft.manifest.journal
         self.saved = _offsets(draft.manifest, self._context.settings.kafka.inputs)
-        self.draft, self.models.frozen = None, {}
+        self.draft, self.models.frozen = None, Spool()
         return True
 
     def _write(self, draft: Draft) -> int:

@@ -1,5 +1,6 @@
 """One key's model, with the daemon's caps on what it may come to know."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,16 +14,18 @@ from stream_ecos.storage.archive import pack, unpack
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Tuner
 
-_OVERHEAD_BYTES = 4096
+_OVERHEAD_BYTES = 12_000
+"""The Python objects and working arrays around a small model."""
 
 
 class Slot:
-    __slots__ = ("classes", "names", "nbytes", "tuner", "unmeasured")
+    __slots__ = ("classes", "names", "nbytes", "tuner", "unmeasured", "used")
 
     def __init__(self, tuner: Tuner, classes: Iterable[Label] = (), names: Iterable[str] = ()) -> None:
         self.tuner = tuner
         self.classes: dict[Any, None] = dict.fromkeys([None, *classes])
         self.names = dict.fromkeys(names)
+        self.used = time.monotonic()
         self.nbytes = 0
         self.unmeasured = 0
         """Rows since `nbytes` was last measured."""

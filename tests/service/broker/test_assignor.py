@@ -5,7 +5,10 @@ from stream_ecos.service.broker.assignor import divide
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.integers(0, 20), st.dictionaries(st.text(max_size=2), st.sets(st.integers(0, 25)).map(list), min_size=1))
+@given(
+    st.integers(0, 20),
+    st.dictionaries(st.text(max_size=2), st.sets(st.integers(0, 25)).map(list), min_size=1),
+)
 def test_each_shard_has_one_owner_and_the_shares_are_even(shards, held):
     shares = divide(shards, held)
     assert sorted(shard for share in shares.values() for shard in share) == list(range(shards))

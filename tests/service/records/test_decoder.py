@@ -74,7 +74,9 @@ def test_only_null_means_unlabelled(label):
 
 def test_a_regressor_takes_numbers_only():
     assert decode({"features": [1], "label": "2.5"}, model__learner="secos-regressor").labels == [2.5]
-    assert decode({"features": [1], "label": "a"}, model__learner="secos-regressor").rejection[0] == "bad_label"
+    assert (
+        decode({"features": [1], "label": "a"}, model__learner="secos-regressor").rejection[0] == "bad_label"
+    )
 
 
 def test_flat_records_are_read_by_naming_their_fields():

@@ -11,7 +11,9 @@ NEEDED = {"kafka": {"brokers": "127.0.0.1:1", "topic": "t", "group": None}}
 
 def test_flags_win_over_the_environment_which_wins_over_the_file(tmp_path, monkeypatch):
     config = tmp_path / "settings.toml"
-    config.write_text('\ufeff[kafka]\ntopic = "file"\ngroup = "file"\n[checkpoint]\nkeep = 7\nevery_seconds = 1\n')
+    config.write_text(
+        '\ufeff[kafka]\ntopic = "file"\ngroup = "file"\n[checkpoint]\nkeep = 7\nevery_seconds = 1\n'
+    )
     monkeypatch.setenv("STREAM_ECOS_KAFKA__TOPIC", "environment")
     monkeypatch.setenv("STREAM_ECOS_CHECKPOINT__KEEP", "8")
     monkeypatch.setenv("STREAM_ECOS_PORT", "tcp://set-by-kubernetes")
@@ -55,7 +57,11 @@ def test_a_missing_setting_names_its_flag():
 
 def test_a_secret_comes_from_a_file_and_is_never_shown(tmp_path):
     (tmp_path / "secret").write_text("hunter2\n")
-    login = ["kafka.security_protocol=SASL_SSL", "kafka.username=me", f"kafka.password_file={tmp_path}/secret"]
+    login = [
+        "kafka.security_protocol=SASL_SSL",
+        "kafka.username=me",
+        f"kafka.password_file={tmp_path}/secret",
+    ]
     settings = load_settings(None, NEEDED, login)
     assert settings.kafka.password.get_secret_value() == "hunter2"
     assert "hunter2" not in json.dumps(settings.shown()) + repr(settings)

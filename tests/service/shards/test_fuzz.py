@@ -26,9 +26,12 @@ fuzz = settings(
 )
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text(max_size=3)
 anything = st.recursive(
-    scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=3)
+    scalars,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=3),
 )
-rows = st.lists(st.floats() | scalars, min_size=2, max_size=3) | st.dictionaries(st.sampled_from("ab"), scalars)
+rows = st.lists(st.floats() | scalars, min_size=2, max_size=3) | st.dictionaries(
+    st.sampled_from("ab"), scalars
+)
 ids, labels = st.integers(0, 3) | scalars, st.sampled_from(["a", "b", 1, 2.5]) | scalars
 documents = (
     st.fixed_dictionaries({}, optional={"id": ids, "features": rows, "label": labels})
@@ -74,14 +77,20 @@ def test_outcomes_add_up_and_the_checkpoint_opens(given_settings, data):
         assert len(bench.dead_letters) == bench.outcomes.get("dead_letter", 0)
         bench.checkpoint()
         restored = Bench(folder, **given_settings)
-        assert all(restored.model(key).n_learned == bench.model(key).n_learned for key in bench.shard.models.keys)
+        assert all(
+            restored.model(key).n_learned == bench.model(key).n_learned for key in bench.shard.models.keys
+        )
 
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved")
     bench = Bench(folder).feed(with_late_labels(labelled(60), 5)[:-3]).checkpoint()
-    return bench.settings, bench.shard.models.get(None).encode(), next(folder.glob("all/*.manifest")).read_bytes()
+    return (
+        bench.settings,
+        bench.shard.models.get(None).encode(),
+        next(folder.glob("all/*.manifest")).read_bytes(),
+    )
 
 
 def crafted(data, original):

@@ -29,7 +29,10 @@ def bench_in(folder, **settings):
         ([label(1), row(1)], ["waiting", "joined"]),
         ([row(1), label(1), label(1)], ["predicted", "joined", "duplicate"]),
         ([label(1), label(1), row(1)], ["waiting", "duplicate", "joined"]),
-        ([row(1), row(1), label(1), row(1), label(1)], ["predicted"] * 2 + ["joined", "predicted", "duplicate"]),
+        (
+            [row(1), row(1), label(1), row(1), label(1)],
+            ["predicted"] * 2 + ["joined", "predicted", "duplicate"],
+        ),
         ([row(1), row(1) | label(1), label(1)], ["predicted", "learned", "duplicate"]),
         ([row(1), {"ids": [1, 2], "labels": ["a", "b"]}], ["predicted", "joined"]),
     ],
@@ -55,7 +58,9 @@ def test_a_late_label_scores_the_prediction_that_was_served(tmp_path):
 
 
 def test_what_finds_no_partner_expires_by_record_time_and_is_counted(tmp_path):
-    bench = bench_in(tmp_path).feed([row(1), label(2), row(3), label(1)], timestamps=[0, 0, 2 * HOUR, 2 * HOUR])
+    bench = bench_in(tmp_path).feed(
+        [row(1), label(2), row(3), label(1)], timestamps=[0, 0, 2 * HOUR, 2 * HOUR]
+    )
     assert bench.unjoined == {"expired": 1, "unknown": 1}
     assert bench.model().n_learned == 0
 
@@ -83,7 +88,9 @@ def test_the_partition_that_is_ahead_waits_when_the_join_fills(tmp_path):
 
 
 def test_the_store_is_bounded_and_drops_the_oldest(tmp_path):
-    bench = bench_in(tmp_path, labels__max_megabytes=0.1).feed([row(i) for i in range(2000)], None, range(2000))
+    bench = bench_in(tmp_path, labels__max_megabytes=0.1).feed(
+        [row(i) for i in range(2000)], None, range(2000)
+    )
     assert bench.shard.joins.nbytes <= 0.1 * 2**20
     assert bench.unjoined["dropped"] + len(bench.shard.joins.waiting.entries) == 2000
     assert bench.feed([label(1999), label(0)], timestamps=[2000, 2000]).outcomes["joined"] == 1

@@ -1,4 +1,5 @@
 import json
+import math
 
 import numpy as np
 import pytest
@@ -31,7 +32,13 @@ def test_the_size_of_a_poll_changes_nothing(tmp_path, size):
         pieces.feed(records[start : start + size])
     assert pieces.answers == whole.answers
     assert fingerprint(pieces.model()) == fingerprint(whole.model())
-    assert whole.outcomes == {"predicted": 300, "joined": 300, "dead_letter": 1, "tombstone": 1, "learned": 50}
+    assert whole.outcomes == {
+        "predicted": 300,
+        "joined": 300,
+        "dead_letter": 1,
+        "tombstone": 1,
+        "learned": 50,
+    }
 
 
 def test_a_batch_is_answered_by_one_batch_unless_that_would_not_fit(tmp_path, monkeypatch):
@@ -51,8 +58,16 @@ def test_a_batch_is_answered_by_one_batch_unless_that_would_not_fit(tmp_path, mo
     ("record", "settings", "reason"),
     [
         (lambda i: {"features": [i], "label": f"l{i}"}, {"records__max_classes": 10}, "too_many_classes"),
-        (lambda i: {"features": {f"f{i}": 1}, "label": "a"}, {"records__max_features": 10}, "too_many_features"),
-        (lambda i: {"features": [i], "label": "a"}, {"model__per": "key", "model__max_keys": 10}, "too_many_keys"),
+        (
+            lambda i: {"features": {f"f{i}": 1}, "label": "a"},
+            {"records__max_features": 10},
+            "too_many_features",
+        ),
+        (
+            lambda i: {"features": [i], "label": "a"},
+            {"model__per": "key", "model__max_keys": 10},
+            "too_many_keys",
+        ),
     ],
 )
 def test_a_cap_holds_across_a_restart_and_what_is_known_goes_on(tmp_path, record, settings, reason):
@@ -75,7 +90,10 @@ def test_each_key_has_the_model_that_its_records_alone_would_give(tmp_path):
 
 def test_idle_models_leave_memory_and_come_back_unchanged(tmp_path):
     keys = [b"%d" % (i % 30) for i in range(300)]
-    roomy, tight = Bench(tmp_path / "a", model__per="key").feed(RECORDS, keys), Bench(tmp_path, model__per="key")
+    roomy, tight = (
+        Bench(tmp_path / "a", model__per="key").feed(RECORDS, keys),
+        Bench(tmp_path, model__per="key"),
+    )
     for start in range(0, 300, 10):
         tight.feed(RECORDS[start : start + 10], keys[start : start + 10]).shard.models.trim(0)
         assert len(tight.shard.models.resident) == 1
@@ -107,3 +125,23 @@ def test_every_learner_resumes_exactly(tmp_path, learner):
     second = Bench(tmp_path, model__learner=learner).feed(records[301:])
     assert first.answers + second.answers == unbroken.answers
     assert second.model().n_learned == 300
+
+
+def test_models_beyond_a_few_megabytes_reach_the_checkpoint_through_a_file(tmp_path):
+    records, keys = labelled(600, width=100), [b"%d" % (i % 300) for i in range(600)]
+    bench = Bench(tmp_path, model__per="key").feed(records, keys)
+    expected = {key: fingerprint(bench.model(key)) for key in keys}
+    bench.shard.models.trim(0)
+    assert bench.shard.models.evicted.nbytes > 3 * 2**20
+    assert {key: fingerprint(bench.model(key)) for key in keys} == expected
+    restored = Bench(bench.checkpoint().settings.checkpoint.state, model__per="key")
+    assert {key: fingerprint(restored.model(key)) for key in keys} == expected
+
+
+def test_a_poll_stops_at_the_record_whose_model_has_no_room_or_time(tmp_path):
+    keys = [b"%d" % (i // 2) for i in range(100)]
+    models = (
+        Bench(tmp_path, model__per="key", model__max_megabytes=1).feed(RECORDS[:6], keys[:6]).shard.models
+    )
+    assert models.bring(keys, deadline=0) == 6
+    assert models.bring(keys, deadline=math.inf) == 12

@@ -25,7 +25,13 @@ def bucket(tmp_path_factory):
     (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
     ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
     command = ["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
-    command += ["-master.volumeSizeLimitMB=16", "-volume.max=30", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]
+    command += [
+        "-master.volumeSizeLimitMB=16",
+        "-volume.max=30",
+        "-s3",
+        "-s3.config=s3.json",
+        "-s3.port.iceberg=0",
+    ]
     for name, port in ports.items():
         command += [f"-{name}.port={port}", f"-{name}.port.grpc={port + 1}"]
     environment = {
@@ -57,7 +63,9 @@ def test_the_daemon_resumes_from_object_storage(bucket, kafka, run_to_end, tmp_p
     for part in (slice(0, 300), slice(300, None)):
         kafka.produce(topic, RECORDS[part], KEYS[part])
         state = run_to_end(topic, model__per="key", checkpoint__state=f"{bucket}/resumes")
-    assert fingerprints(state) == fingerprints(run_to_end(topic, model__per="key", kafka__group=f"{topic}-local"))
+    assert fingerprints(state) == fingerprints(
+        run_to_end(topic, model__per="key", kafka__group=f"{topic}-local")
+    )
     assert learned(state) == 300
 
 
