@@ -1,17 +1,12 @@
-"""Reading the data folder and printing tables."""
+"""Reading the data folder."""
 
 import argparse
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 SPEECH = "speech/phonemes.csv.gz"
-STREAMS = {"phonemes": SPEECH} | {
-    name: f"streams/{name}.csv.gz"
-    for name in ("elec2", "weather", "insects", "outdoor", "keystroke", "letter")
-}
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -27,13 +22,3 @@ def read(path: Path, sample: int | None = None) -> tuple[np.ndarray, np.ndarray]
         table = table.sample(sample, random_state=0)
     labels = pd.factorize(table.pop("label"))[0]
     return np.ascontiguousarray(table.select_dtypes("number"), float), labels
-
-
-def line(cells: Iterable[object]) -> None:
-    print("|", " | ".join(f"{c:.1f}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
-
-
-def heading(*names: str) -> None:
-    print()
-    line(names)
-    line(["---"] * len(names))

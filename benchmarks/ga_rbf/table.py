@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.parallel import Parallel, delayed
 
-from benchmarks.ga_rbf.common import STREAMS, heading, line, parser, read
+from benchmarks.ga_rbf.common import parser, read
+from benchmarks.streams import show
 from stream_ecos import GARBFClassifier
 from stream_ecos.evolution.rbf.baselines import NAPClassifier, RBFClassifier
 
@@ -56,7 +57,7 @@ def other_sets(data: Path) -> Sets:
     yield "Wine", *datasets.load_wine(return_X_y=True), 0.0
     yield "Breast cancer", *datasets.load_breast_cancer(return_X_y=True), 0.0
     for name in ("weather", "elec2", "letter"):
-        yield f"{name}, 600 rows", *read(data / STREAMS[name], 600), 0.0
+        yield f"{name}, 600 rows", *read(data / f"streams/{name}.csv.gz", 600), 0.0
     yield "Two moons", *datasets.make_moons(300, noise=0.2, random_state=0), 0.0
 
 
@@ -74,38 +75,38 @@ def one_repeat(X: np.ndarray, y: np.ndarray, noise: float, repeat: int) -> tuple
     return [100 * count / len(y) for count in right.values()], centroids
 
 
-def report(name: str, accuracies: np.ndarray, centroids: np.ndarray) -> None:
+def summary(name: str, accuracies: np.ndarray, centroids: np.ndarray) -> list[object]:
     """`accuracies` are repeats by models."""
     cells = [f"{value:.1f}" for value in accuracies.mean(axis=0)]
     for column, published in enumerate(PUBLISHED.get(name, ())):
         cells[column] += f" ({published:.1f})"
     error = accuracies[:, 0].std(ddof=1) / np.sqrt(len(accuracies))
-    line(
-        [
-            name,
-            *cells,
-            f"{error:.2f}",
-            centroids.mean(),
-            f"{np.mean((centroids >= 2) & (centroids <= 4)):.0%}",
-        ]
-    )
+    typical = np.mean((centroids >= 2) & (centroids <= 4))
+    return [name, *cells, f"{error:.2f}", centroids.mean(), f"{typical:.0%}"]
+
+
+def rows(sets: Sets, repeats: int, last: str) -> Iterator[list[object]]:
+    accuracies, centroids = [], []
+    for name, X, y, noise in sets:
+        runs = Parallel(-1)(delayed(one_repeat)(X, y, noise, repeat) for repeat in range(repeats))
+        accuracies.append(np.array([scores for scores, _ in runs]))
+        centroids.append(np.concatenate([counts for _, counts in runs]))
+        yield summary(name, accuracies[-1], centroids[-1])
+    yield summary(last, np.mean(accuracies, 0), np.concatenate(centroids))
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--repeats", type=int, default=30)
+    arguments.add_argument("--repeats", type=int, default=10)
     arguments.add_argument("--others", action="store_true")
     options = arguments.parse_args()
-    heading("Set", *MODELS, "Standard error", "Centroids a class", "With 2 to 4")
-    accuracies, centroids = [], []
-    for name, X, y, noise in (other_sets if options.others else paper_sets)(options.data):
-        runs = Parallel(-1)(delayed(one_repeat)(X, y, noise, repeat) for repeat in range(options.repeats))
-        accuracies.append(np.array([scores for scores, _ in runs]))
-        centroids.append(np.concatenate([counts for _, counts in runs]))
-        report(name, accuracies[-1], centroids[-1])
-    report(
-        "Mean of the others" if options.others else "Mean", np.mean(accuracies, 0), np.concatenate(centroids)
-    )
+    header = ["Set", *MODELS, "Standard error", "Centroids a class", "With 2 to 4"]
+    if options.others:
+        show(
+            "Other small sets", header, rows(other_sets(options.data), options.repeats, "Mean of the others")
+        )
+    else:
+        show("The paper's Table 1", header, rows(paper_sets(options.data), options.repeats, "Mean"))
 
 
 if __name__ == "__main__":
