@@ -4,12 +4,19 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from typing import NoReturn
 
 from kafka.errors import KafkaError
 
 from stream_ecos.errors import StreamEcosError
 from stream_ecos.service.broker.topics import MissingTopic, Topics
-from stream_ecos.service.clients import ClientOverrides, Clients, connection_failures
+from stream_ecos.service.clients import (
+    BrokerError,
+    ClientOverrides,
+    Clients,
+    check_login,
+    connection_failures,
+)
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.shards.learners import first_model
 from stream_ecos.service.shards.resuming import check_state
@@ -45,7 +52,7 @@ def _check_broker(settings: Settings) -> list[Finding]:
         try:
             consumer, admin = clients.consumer(), clients.admin()
         except KafkaError as error:
-            return [Finding(False, f"cannot reach {kafka.brokers}: {failures[0] if failures else error}")]
+            return [_attempt(partial(_unreachable, kafka.brokers, failures, error))]
     assert admin is not None
     with closing(consumer), admin:
         topics = Topics(settings, consumer, admin)
@@ -54,6 +61,11 @@ def _check_broker(settings: Settings) -> list[Finding]:
             _attempt(partial(_inputs, topics)),
             *(_attempt(partial(_output, topics, name)) for name in (kafka.predictions, kafka.dead_letters)),
         ]
+
+
+def _unreachable(brokers: str, failures: list[Exception], error: KafkaError) -> NoReturn:
+    check_login(failures)
+    raise BrokerError(f"cannot reach {brokers}: {failures[0] if failures else error}")
 
 
 def _inputs(topics: Topics) -> str:

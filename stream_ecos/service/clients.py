@@ -2,12 +2,14 @@
 
 import logging
 import ssl
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaConnectionError, SaslAuthenticationFailedError
 
 from stream_ecos.errors import StreamEcosError
 from stream_ecos.service.settings import KafkaSettings, SettingsError
@@ -98,13 +100,13 @@ class Clients:
 
 @contextmanager
 def connection_failures() -> Iterator[list[Exception]]:
-    """A list that holds the latest reason why a connection failed, which kafka-python only logs."""
+    """A list of the last three reasons why a connection failed, newest first. kafka-python only logs them."""
     latest: list[Exception] = []
 
     def note(record: logging.LogRecord) -> bool:
         causes = [cause for cause in record.args or () if isinstance(cause, Exception)]
         if causes and str(record.msg).startswith(("Connection failed", "Bootstrap connection")):
-            latest[:] = causes
+            latest[:] = [causes[0], *(other for other in latest if other is not causes[0])][:3]
         return True
 
     logger = logging.getLogger("kafka.net.manager")
@@ -113,3 +115,15 @@ def connection_failures() -> Iterator[list[Exception]]:
         yield latest
     finally:
         logger.removeFilter(note)
+
+
+def check_login(failures: list[Exception]) -> None:
+    """kafka-python loses a refusal that arrives with the hang-up, so three hang-ups in mid-login count too."""
+    refused = any(isinstance(failure, SaslAuthenticationFailedError) for failure in failures)
+    if refused or sum(map(_hung_up_in_login, failures)) == 3:
+        raise BrokerError(f"the broker refused kafka.username or kafka.password: {failures[0]}")
+
+
+def _hung_up_in_login(error: Exception) -> bool:
+    functions = (frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, KafkaConnectionError) and "_sasl_authenticate" in functions

@@ -11,15 +11,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from kafka.errors import SaslAuthenticationFailedError
-
 from stream_ecos.estimators.learner import Rows
 from stream_ecos.service.background import in_background
 from stream_ecos.service.broker.errands import Errands
 from stream_ecos.service.broker.inbox import Inbox
 from stream_ecos.service.broker.membership import Membership
 from stream_ecos.service.broker.outbox import Outbox
-from stream_ecos.service.clients import BrokerError, ClientOverrides, Clients, connection_failures
+from stream_ecos.service.clients import ClientOverrides, Clients, check_login, connection_failures
 from stream_ecos.service.loop import Loop, Stopped, Waiter
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.records.reasons import Reason, Rejection
@@ -103,8 +101,7 @@ def _connect(membership: Membership, waiter: Waiter) -> None:
     """Wait for a broker and the topics for as long as it takes, unless it says that the login is wrong."""
 
     def connected() -> bool:
-        if failures and isinstance(failures[0], SaslAuthenticationFailedError):
-            raise BrokerError(f"the broker refused kafka.username or kafka.password: {failures[0]}")
+        check_login(failures)
         return bool(membership.outputs)
 
     with connection_failures() as failures:

@@ -1,9 +1,11 @@
 """TLS, SASL and access rights, against a broker that demands them."""
 
 import subprocess
+import time
 
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from kafka.net.transport import KafkaSSLTransport
 
 from stream_ecos.service.check import check
 from stream_ecos.service.clients import BrokerError
@@ -65,7 +67,13 @@ def test_it_learns_over_tls_and_the_password_appears_nowhere(secured, tmp_path):
     assert not any(PASSWORD in text for text in seen)
 
 
-def test_a_wrong_password_stops_the_daemon(secured, run_to_end):
+@pytest.mark.parametrize("slow", [False, True])
+def test_a_wrong_password_stops_the_daemon(secured, run_to_end, monkeypatch, slow):
+    """A slow client reads the refusal together with the hang-up, and kafka-python then drops it."""
+    receive = KafkaSSLTransport._sock_recv
+    monkeypatch.setattr(
+        KafkaSSLTransport, "_sock_recv", lambda self: time.sleep(0.05 * slow) or receive(self)
+    )
     with pytest.raises(BrokerError, match=r"refused kafka\.username or kafka\.password"):
         run_to_end("any", **secured[1] | {"kafka__password": "wrong"})
 
