@@ -9,6 +9,7 @@ from typing import NoReturn
 from kafka.errors import KafkaError
 
 from stream_ecos.errors import StreamEcosError
+from stream_ecos.service.broker.survey import Survey
 from stream_ecos.service.broker.topics import MissingTopic, Topics
 from stream_ecos.service.clients import (
     BrokerError,
@@ -19,7 +20,7 @@ from stream_ecos.service.clients import (
 )
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.shards.learners import first_model
-from stream_ecos.service.shards.resuming import check_state
+from stream_ecos.service.shards.resuming import apply_settings, apply_survey, check_state
 
 _TIMEOUT_MS = 4000
 
@@ -31,9 +32,10 @@ class Finding:
 
 
 def check(settings: Settings) -> list[Finding]:
+    surveys: list[Survey] = []
     return [
-        *_check_broker(settings),
-        _attempt(partial(_state, settings)),
+        *_check_broker(settings, surveys),
+        _attempt(partial(_state, settings, surveys)),
         _attempt(partial(_model, settings)),
     ]
 
@@ -45,7 +47,7 @@ def _attempt(look: Callable[[], str]) -> Finding:
         return Finding(False, str(error))
 
 
-def _check_broker(settings: Settings) -> list[Finding]:
+def _check_broker(settings: Settings, surveys: list[Survey]) -> list[Finding]:
     kafka = settings.kafka
     clients = Clients(kafka, ClientOverrides(), _TIMEOUT_MS)
     with connection_failures() as failures:
@@ -58,7 +60,7 @@ def _check_broker(settings: Settings) -> list[Finding]:
         topics = Topics(settings, consumer, admin)
         return [
             Finding(True, f"connected to {kafka.brokers} ({kafka.security_protocol})"),
-            _attempt(partial(_inputs, topics)),
+            _attempt(partial(_inputs, topics, surveys)),
             *(_attempt(partial(_output, topics, name)) for name in (kafka.predictions, kafka.dead_letters)),
         ]
 
@@ -68,8 +70,8 @@ def _unreachable(brokers: str, failures: list[Exception], error: KafkaError) -> 
     raise BrokerError(f"cannot reach {brokers}: {failures[0] if failures else error}")
 
 
-def _inputs(topics: Topics) -> str:
-    survey = topics.survey()
+def _inputs(topics: Topics, surveys: list[Survey]) -> str:
+    surveys.append(survey := topics.survey())
     lines = []
     for name, topic in survey.topics.items():
         held = sum(survey.ends[name, n] - survey.earliest[name, n] for n in range(topic.partitions))
@@ -85,9 +87,13 @@ def _output(topics: Topics, name: str) -> str:
     return f"topic {name} exists"
 
 
-def _state(settings: Settings) -> str:
-    found = "holds a checkpoint that fits" if check_state(settings) else "holds no checkpoint yet"
-    return f"{settings.checkpoint.state} {found}"
+def _state(settings: Settings, surveys: list[Survey]) -> str:
+    if (manifest := check_state(settings)) is None:
+        return f"{settings.checkpoint.state} holds no checkpoint yet"
+    apply_settings(manifest, settings, accepted=())
+    for survey in surveys:
+        apply_survey(manifest, 0 if settings.model.per == "key" else None, survey, accepted=())
+    return f"{settings.checkpoint.state} holds a checkpoint that fits"
 
 
 def _model(settings: Settings) -> str:

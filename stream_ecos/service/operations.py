@@ -23,7 +23,7 @@ def inspect_state(state: str) -> dict[str, Any]:
     for name, generations in _shards(state).items():
         manifest, catalogue = _restore(generations)
         report |= msgspec.structs.asdict(manifest.identity)
-        report["models"] += [_describe(catalogue, key) for key in catalogue.places]
+        report["models"] += [_describe(catalogue, key) | {"shard": name} for key in catalogue.places]
         offsets = {
             f"{t}:{n}": at for t, progress in manifest.topics.items() for n, at in progress.offsets.items()
         }
@@ -44,16 +44,22 @@ def inspect_state(state: str) -> dict[str, Any]:
 def export_model(state: str, key: str | None = None, generation: int | None = None) -> Learner:
     """A model from a checkpoint. `key` is written as `inspect_state` gives it."""
     keys: list[str | None] = []
+    found = []
     for generations in _shards(state).values():
         _, catalogue = _restore(generations)
-        for stored in catalogue.places:
-            if key_text(stored) == key:
-                if generation is not None:
-                    _, catalogue = _restore(generations, generation)
-                    if stored not in catalogue.places:
-                        raise StateError(f"generation {generation} is from before this model began")
-                return Slot.decode(catalogue.read(stored), TuningSettings()).tuner.model
+        found += [(generations, catalogue, stored) for stored in catalogue.places if key_text(stored) == key]
         keys += map(key_text, catalogue.places)
+    if key is None and len(found) > 1:
+        raise StateError(
+            f"{state} has no one model: records without a key made one in each of {len(found)} shards"
+        )
+    if found:
+        generations, catalogue, stored = found[0]
+        if generation is not None:
+            _, catalogue = _restore(generations, generation)
+            if stored not in catalogue.places:
+                raise StateError(f"generation {generation} is from before this model began")
+        return Slot.decode(catalogue.read(stored), TuningSettings()).tuner.model
     if not any(keys):
         raise StateError(f"{state} holds {'one model, without a key' if keys else 'no model yet'}")
     examples = ", ".join(map(repr, sorted(filter(None, keys))[:5]))
@@ -72,10 +78,7 @@ def rollback(state: str, generation: int | None = None, shard: str | None = None
         raise StateError(f"each shard counts its own generations: give --shard, one of {', '.join(shards)}")
     targets = {}
     for name, generations in shards.items():
-        earlier = list(generations.lineage())[1:]
-        if generation is None and not earlier:
-            raise StateError(f"shard {name} has only one generation")
-        targets[name], _ = _restore(generations, earlier[0] if generation is None else generation)
+        targets[name], _ = _restore(generations, _previous(generations) if generation is None else generation)
     lines = []
     for name, manifest in targets.items():
         shards[name].claim()
@@ -85,6 +88,14 @@ def rollback(state: str, generation: int | None = None, shard: str | None = None
             f"{name}: generation {manifest.generation}, of {_iso(manifest.written)}, is now generation {number}"
         )
     return lines
+
+
+def _previous(generations: Generations) -> int:
+    """Not merely the next lower number, which after a rollback is the generation that was undone."""
+    parent = _restore(generations)[0].parent
+    if earlier := [number for number in generations.lineage() if number <= parent]:
+        return earlier[0]
+    raise StateError(f"{generations.folder.location} has no earlier generation to go back to")
 
 
 def _shards(state: str) -> dict[str, Generations]:

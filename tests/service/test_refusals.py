@@ -5,10 +5,13 @@ import shutil
 import pytest
 from kafka import TopicPartition
 
+from stream_ecos.service.check import check
+from stream_ecos.service.operations import export_model
 from stream_ecos.service.settings import Refusal
+from stream_ecos.service.state.store import StateError
 from tests.rig import wait_for
 from tests.service.audit import learned
-from tests.service.samples import labelled
+from tests.service.samples import labelled, settings_for
 
 KEYS = [b"%d" % i for i in range(50)]
 
@@ -83,3 +86,26 @@ def test_a_labels_topic_that_is_not_partitioned_alike(kafka, run_to_end):
     assert learned(run_to_end(topic, kafka__labels_topic=labels, **settings)) == 5
     reasons = [dict(record.headers)["reason"] for record in kafka.records(f"{topic}.dead-letters")]
     assert reasons == [b"wrong_partition"] * 2
+
+
+def test_check_finds_what_run_would_refuse(kafka, run_to_end):
+    topic = kafka.create_topic(2)
+    for partition in (0, 1):
+        kafka.produce(topic, labelled(5), partition=partition)
+    state = run_to_end(topic, model__per="key")
+    given = {
+        "kafka__brokers": kafka.address,
+        "kafka__topic": topic,
+        "checkpoint__state": state,
+        "model__per": "key",
+    }
+    with kafka.admin() as admin:
+        admin.create_partitions({topic: 3})
+
+    def failures(**more):
+        return " ".join(finding.text for finding in check(settings_for(**given, **more)) if not finding.ok)
+
+    assert "changed-settings" in failures(model__parameters={"max_nodes": 5})
+    assert "changed-partitions" in wait_for(failures)
+    with pytest.raises(StateError, match="records without a key made one in each"):
+        export_model(state)

@@ -1,16 +1,35 @@
 """Every setting, with its default and meaning."""
 
 import json
+import re
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from stream_ecos.service.watch.settings import HttpSettings
 from stream_ecos.tuning.settings import TuningSettings
 
 _TOPIC = r"^[a-zA-Z0-9._-]{1,249}$"
+
+
+def _without_password(location: str) -> str:
+    if re.search(r"://[^/:]*:[^/]*@", location):
+        raise ValueError("a password in the URL would reach the logs: give it in the environment")
+    return location
+
+
+_Location = Annotated[str, AfterValidator(_without_password)]
 
 
 class _Section(BaseModel):
@@ -111,7 +130,9 @@ class ModelSettings(_Section):
         "secos", description="The kind of model."
     )
     parameters: dict[str, Any] = Field({}, description="For the learner's constructor, such as `max_nodes`.")
-    base: str | None = Field(None, description="A saved model (path or URL) that each new one starts from.")
+    base: _Location | None = Field(
+        None, description="A saved model (path or URL) that each new one starts from."
+    )
     max_keys: int = Field(100_000, gt=0, description="The most models in one partition.")
     max_megabytes: float = Field(450, gt=0, description="Beyond this, idle models leave memory.")
 
@@ -136,17 +157,10 @@ class ModelSettings(_Section):
 
 
 class CheckpointSettings(_Section):
-    state: str = Field("stream-ecos-state", min_length=1, description="A directory, or an fsspec URL.")
+    state: _Location = Field("stream-ecos-state", min_length=1, description="A directory, or an fsspec URL.")
     every_seconds: float = Field(10, gt=0, description="The time between checkpoints, if anything changed.")
     keep: int = Field(3, ge=2, description="How many of the newest generations to keep.")
     keep_hourly: int = Field(6, ge=0, description="How many hours to keep one generation from, besides.")
-
-    @field_validator("state")
-    @classmethod
-    def _holds_no_secret(cls, state: str) -> str:
-        if urlsplit(state).password:
-            raise ValueError("a password in the URL would reach the logs: give it in the environment")
-        return state
 
 
 class OptimiserSettings(TuningSettings):

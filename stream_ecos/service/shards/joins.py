@@ -68,6 +68,10 @@ class Joins:
         """The row that was waiting for this label, else the label's new entry; None if it is a repeat."""
         return self._offer(id_, Entry(stamp, label=label))
 
+    def waiting_row(self, id_: bytes) -> Row | None:
+        entry = self.waiting.entries.get(id_)
+        return msgspec.msgpack.decode(entry.row) if entry and entry.row else None
+
     def settle(self, id_: bytes, stamp: int) -> None:
         """Features came with their label, so nothing that waits under their id is to be learned."""
         if self.waiting.pop(id_):

@@ -1,5 +1,8 @@
 """Making the model that a new key, or a new topic, starts with."""
 
+import difflib
+import inspect
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -7,6 +10,7 @@ import fsspec
 import numpy as np
 
 from stream_ecos.estimators.learner import Learner
+from stream_ecos.service.records.values import LABEL_TYPES
 from stream_ecos.service.settings import ModelSettings, SettingsError
 from stream_ecos.storage.archive import ArchiveError, unpack
 from stream_ecos.storage.models import model_from_tree
@@ -48,9 +52,29 @@ def warm_up(settings: ModelSettings) -> None:
     _empty(settings).serve(np.eye(3), [0, 1, None])
 
 
-def _empty(settings: ModelSettings) -> Learner:
+def label_type_of(model: Any) -> str | None:
+    """The one type of the classes that it knows, if there is one."""
+    types = {LABEL_TYPES.get(type(label)) for label in model.classes}
+    return types.pop() if len(types) == 1 else None
+
+
+def default_parameters(settings: ModelSettings) -> dict[str, Any]:
+    return {name: about.default for name, about in inspect.signature(_maker(settings)).parameters.items()}
+
+
+def _maker(settings: ModelSettings) -> Callable[..., Learner]:
     kind = getattr(import_module("stream_ecos"), _KINDS[settings.learner])
+    return kind.paper if settings.learner == "secos-paper" else kind
+
+
+def _empty(settings: ModelSettings) -> Learner:
+    known = default_parameters(settings)
+    for name in settings.parameters.keys() - known.keys():
+        (nearest,) = difflib.get_close_matches(name, known, n=1, cutoff=0)
+        raise SettingsError(
+            f"model.parameters: {settings.learner} has no {name!r}: did you mean {nearest!r}?"
+        )
     try:
-        return (kind.paper if settings.learner == "secos-paper" else kind)(**settings.parameters)
+        return _maker(settings)(**settings.parameters)
     except (TypeError, ValueError) as error:
         raise SettingsError(f"model.parameters: {error}") from error

@@ -25,6 +25,7 @@ from stream_ecos.service.state.catalogue import Key
 from stream_ecos.service.watch.monitor import Monitor
 
 log = logging.getLogger(__name__)
+_SUSPICIOUS_ROWS = 100
 
 
 class Output(Protocol):
@@ -67,6 +68,9 @@ class Pipeline:
         self._encoder = AnswerEncoder(context.settings.records.format, context.output.max_answer_bytes)
         self._models = models
         self._joins = joins
+        self._flat = context.settings.records.layout == "flat"
+        self._base_kinds = set(map(type, getattr(context.first_model, "feature_names", ())))
+        self._seen_a_label, self._unlabelled = bool(models.keys), 0
 
     def process(self, records: list[Record]) -> None:
         work: dict[Key, list[Record]] = {}
@@ -75,7 +79,9 @@ class Pipeline:
                 key = record.source.key if self._per_key else None
                 try:
                     if key not in self._models.keys:
-                        self._check_new(key)
+                        self._check_new(key, record)
+                    elif self._flat and self._joins.nbytes and self._is_only_a_label(key, record):
+                        record.rows = ()
                     if self._plan_rows(key, record) if record.rows else self._plan_labels(key, record):
                         work.setdefault(key, []).append(record)
                 except Rejection as rejection:
@@ -87,6 +93,8 @@ class Pipeline:
                 for late, run in groupby(queue, _is_late):
                     self._run(self._learn_late if late else self._serve, key, slot, list(run))
         self._deliver(records)
+        if not self._seen_a_label:
+            self._look_for_labels(records)
 
     def overrule(self, records: list[Record]) -> None:
         """Undo records that were taken on trust, and dead-letter them after all."""
@@ -101,12 +109,41 @@ class Pipeline:
             for key, rows in learned.items():
                 self._models.unlearn(key, rows)
 
-    def _check_new(self, key: Key) -> None:
+    def _look_for_labels(self, records: list[Record]) -> None:
+        self._unlabelled += sum(len(record.rows) for record in records)
+        self._seen_a_label = any(record.label_type for record in records)
+        if not self._seen_a_label and self._unlabelled >= _SUSPICIOUS_ROWS:
+            field = self._settings.records.label_field
+            log.warning(
+                "No label in the first %d rows: is %r the right records.label_field?", self._unlabelled, field
+            )
+            self._seen_a_label = True
+
+    def _is_only_a_label(self, key: Key, record: Record) -> bool:
+        """Whether a flat record is a late label, whose other fields (such as a time) are no features."""
+        if not record.rows or record.label_type is None or (id_ := record.ids[0]) is None:
+            return False
+        names = set(record.rows[0])
+        if (waiting := self._joins.waiting_row(join_id(key, id_))) is not None:
+            return 2 * len(names.intersection(waiting)) <= len(waiting)
+        known = self._models.get(key, to_change=False).names
+        return bool(known) and known.keys().isdisjoint(names)
+
+    def _check_new(self, key: Key, record: Record) -> None:
         if len(self._models.keys) >= (limit := self._settings.model.max_keys):
             raise Rejection(Reason.TOO_MANY_KEYS, f"a new key, but model.max_keys is {limit}")
         if key is not None and (home := self.home_elsewhere(key)):
             raise Rejection(
                 Reason.WRONG_PARTITION, f"this key's model is in {home}: partition all alike, by key"
+            )
+        if record.rows and self._base_kinds == {int if record.width is None else str}:
+            ours, theirs = ("named features", "vectors")[:: 1 if record.width is None else -1]
+            raise Rejection(
+                Reason.BAD_FEATURE, f"this record has {ours}, but model.base has learned {theirs}"
+            )
+        if key is None and self._per_key and record.rows:
+            log.warning(
+                "model.per is key, but records have none: each partition learns those in a model apart"
             )
 
     def _plan_rows(self, key: Key, record: Record) -> bool:
@@ -189,9 +226,11 @@ class Pipeline:
             rows += record.rows
             labels += record.labels
         groups = [record.source.key for record in run for _ in record.rows] if self._grouped else None
+        guessing = self._regression and not slot.tuner.model.n_learned
         served = slot.tuner.serve(for_learner(rows), labels, groups)
+        predictions = _without_guesses(served.predictions, labels) if guessing else served.predictions
         confidences = [p or None for p in served.probabilities.max(axis=1, initial=0).tolist()]
-        self._encoder.answer(run, served.predictions, confidences, served.version)
+        self._encoder.answer(run, predictions, confidences, served.version)
         at = 0
         for record in run:
             for i, entry in record.pending:
@@ -233,6 +272,12 @@ class Pipeline:
         self._output.dead_letter(source, reason, detail)
         where = {"topic": source.topic, "partition": source.partition, "offset": source.offset}
         log.warning("Dead letter: %s", detail, extra={"reason": reason.value, **where})
+
+
+def _without_guesses(predictions: list[Any], labels: list[Any]) -> list[Any]:
+    """An empty regressor says 0, as river wants. On the topic it is null until the first label is learned."""
+    count = next((i + 1 for i, label in enumerate(labels) if label is not None), len(labels))
+    return [None] * count + predictions[count:]
 
 
 def _is_late(record: Record) -> bool:

@@ -6,6 +6,7 @@ import msgspec
 
 from stream_ecos.service.broker.survey import Survey
 from stream_ecos.service.settings import Accept, Refusal, Settings
+from stream_ecos.service.shards.learners import default_parameters
 from stream_ecos.service.state.generations import shards_in
 from stream_ecos.service.state.manifest import Identity, Manifest, Progress
 from stream_ecos.service.state.store import Folder
@@ -32,7 +33,12 @@ def check_identity(manifest: Manifest, settings: Settings) -> None:
 
 
 def apply_settings(manifest: Manifest, settings: Settings, accepted: Collection[Accept]) -> None:
-    if manifest.parameters != settings.model.parameters:
+    if manifest.label_field != (field := settings.records.label_field):
+        cause = f"records.label_field is {field!r}, but the checkpoint has learned {manifest.label_field!r}"
+        Accept.CHANGED_SETTINGS.demand(accepted, cause, "keep the model and take this for the same label")
+        manifest.label_field = field
+    defaults = default_parameters(settings.model)
+    if defaults | manifest.parameters != defaults | settings.model.parameters:
         Accept.CHANGED_SETTINGS.demand(
             accepted,
             f"model.parameters is {settings.model.parameters}, but the checkpoint was made with "

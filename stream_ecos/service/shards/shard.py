@@ -14,6 +14,7 @@ from stream_ecos.service.records.record import Record, Source
 from stream_ecos.service.records.shape import Shape
 from stream_ecos.service.settings import Accept
 from stream_ecos.service.shards.joins import Joins, Partition, journal_chunks
+from stream_ecos.service.shards.learners import label_type_of
 from stream_ecos.service.shards.ledger import Changes
 from stream_ecos.service.shards.models import Models
 from stream_ecos.service.shards.pipeline import Context, Pipeline
@@ -21,7 +22,7 @@ from stream_ecos.service.shards.resuming import apply_settings, apply_survey, ch
 from stream_ecos.service.shards.spool import Spool
 from stream_ecos.service.state.catalogue import Catalogue
 from stream_ecos.service.state.generations import Generations, shard_name
-from stream_ecos.service.state.manifest import Identity, Manifest
+from stream_ecos.service.state.manifest import Manifest
 from stream_ecos.service.state.store import Damaged, Folder
 
 log = logging.getLogger(__name__)
@@ -89,9 +90,9 @@ class Shard:
             problem = str(error)
         if problem:
             Accept.MISSING_STATE.demand(context.accepted, problem, "learn afresh from the earliest offset")
-        return cls(
-            partition, generations, Manifest(Identity.of(settings), settings.model.parameters), context
-        )
+        manifest = Manifest.first(settings)
+        manifest.shape.label_type = settings.records.label_type or label_type_of(context.first_model)
+        return cls(partition, generations, manifest, context)
 
     @property
     def offsets(self) -> dict[Partition, int]:
@@ -167,6 +168,7 @@ class Shard:
     def begin_checkpoint(self, outputs: int) -> None:
         """Fix what the checkpoint will hold. `outputs` counts all that has been handed to the producer."""
         manifest = self._manifest
+        manifest.parent = manifest.generation
         manifest.generation, manifest.written = self.generations.last + 1, time.time()
         manifest.shape, manifest.pending = self.shape.state(), len(self.joins.waiting.entries)
         manifest.clocks = [(*partition, *clock) for partition, clock in self.joins.clocks.items()]

@@ -40,8 +40,9 @@ class Slot:
         """Count the names in `rows`, and `labels`, as known; or none of them, if that would pass a cap."""
         classes = {label: None for label in labels if label not in self.classes}
         if len(self.classes) - 1 + len(classes) > limits.max_classes and classes:
+            hint = ' (for quantities, set model.learner to "secos-regressor")' * (float in map(type, classes))
             limit = limits.max_classes
-            raise Rejection(Reason.TOO_MANY_CLASSES, f"a new class, but records.max_classes is {limit}")
+            raise Rejection(Reason.TOO_MANY_CLASSES, f"a new class, but records.max_classes is {limit}{hint}")
         names: dict[str, None] = {}
         for row in rows:
             if isinstance(row, dict) and not row.keys() <= self.names.keys():

@@ -47,7 +47,10 @@ class Manifest(msgspec.Struct):
     identity: Identity
     parameters: dict[str, Any]
     """As the settings gave them, before any tuning."""
+    label_field: str
     generation: Count = 0
+    parent: Count = 0
+    """The generation that this one went on from."""
     written: Annotated[float, msgspec.Meta(ge=0, le=2**36)] = 0.0
     topics: dict[str, Progress] = {}
     repartitioned: bool = False
@@ -56,6 +59,10 @@ class Manifest(msgspec.Struct):
     journal: list[File] = []
     clocks: list[tuple[str, int, int, int]] = []
     pending: Count = 0
+
+    @classmethod
+    def first(cls, settings: Settings) -> "Manifest":
+        return cls(Identity.of(settings), settings.model.parameters, settings.records.label_field)
 
     @property
     def files(self) -> list[File]:

@@ -41,6 +41,7 @@ def test_lists_and_parameters_are_read_from_text(monkeypatch):
         ("kafka.labels_topic=t", "a name of its own"),
         ("kafka.password=hunter2", "security_protocol"),
         ("checkpoint.state=sftp://me:hunter2@127.0.0.1/state", "password in the URL"),
+        ("model.base=cached::sftp://me:hunter2@127.0.0.1/base", "password in the URL"),
         ("nonsense", "section.key=value"),
     ],
 )

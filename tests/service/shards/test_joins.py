@@ -108,3 +108,13 @@ def test_a_long_journal_is_rewritten_and_loses_nothing(tmp_path):
         bench.feed(records[start : start + 8]).checkpoint()
     assert len(list(tmp_path.glob("all/*.labels"))) < 64
     assert fingerprint(Bench(tmp_path).feed(records[600:]).model()) == fingerprint(unbroken.model())
+
+
+def test_a_flat_late_label_may_carry_fields_of_its_own(tmp_path):
+    rows = [{"id": i, "x": i, "y": 1, "shop": "s"} for i in range(5)]
+    labels = [{"id": i, "label": "a", "labelled_at": 1.7e9} for i in range(5)]
+    echo, whole = labels[2] | {"shop": "s"}, rows[3] | {"label": "a"}
+    records = [*rows[:4], labels[0], labels[0], labels[1], echo, whole, labels[4], rows[4]]
+    bench = bench_in(tmp_path, records__layout="flat").feed(records)
+    assert bench.outcomes == {"predicted": 4, "joined": 4, "duplicate": 1, "learned": 1, "waiting": 1}
+    assert (sorted(bench.model().feature_names), bench.model().n_learned) == (["shop", "x", "y"], 5)

@@ -145,3 +145,34 @@ def test_a_poll_stops_at_the_record_whose_model_has_no_room_or_time(tmp_path):
     )
     assert models.bring(keys, deadline=0) == 6
     assert models.bring(keys, deadline=math.inf) == 12
+
+
+def test_records_that_do_not_fit_the_base_model_are_refused(tmp_path):
+    base = SECoSClassifier()
+    base.learn(X, Y)
+    save(base, tmp_path / "base")
+    named, numbered = {"features": {"x": 1}, "label": "a"}, [r | {"label": 1} for r in RECORDS[:3]]
+    bench = Bench(tmp_path, model__base=str(tmp_path / "base")).feed([named, *numbered, *RECORDS[:3]])
+    assert [reason for _, reason in bench.dead_letters] == ["bad_feature", *["wrong_label_type"] * 3]
+    assert bench.model().n_learned == 303
+
+
+def test_a_misspelt_parameter_gets_the_nearest_name(tmp_path):
+    with pytest.raises(SettingsError, match="did you mean 'max_nodes'"):
+        Bench(tmp_path, model__parameters={"maxnodes": 5})
+
+
+def test_it_warns_once_of_missing_keys_and_of_missing_labels(tmp_path, caplog):
+    Bench(tmp_path, model__per="key", records__label_field="Label").feed(RECORDS).feed(RECORDS)
+    assert caplog.text.count("records have none") == caplog.text.count("is 'Label' the right") == 1
+
+
+def test_a_regressor_answers_null_until_it_has_learned(tmp_path):
+    records = [{"features": [1], "label": label} for label in (None, 5, None, 5, 5)]
+    assert Bench(tmp_path, model__learner="secos-regressor").feed(records).predictions == [
+        None,
+        None,
+        5,
+        5,
+        5,
+    ]

@@ -136,6 +136,7 @@ def test_state_with_no_whole_generation_is_refused(tmp_path):
         ({"model__learner": "secos-paper"}, "made with model.learner 'secos'"),
         ({"kafka__group": "other"}, "made with kafka.group"),
         ({"model__parameters": {"max_nodes": 9}}, "--accept changed-settings"),
+        ({"records__label_field": "churn"}, "has learned 'label'.*--accept changed-settings"),
     ],
 )
 def test_settings_that_contradict_the_checkpoint_are_refused(tmp_path, settings, message):
@@ -176,6 +177,20 @@ def test_a_rollback_rewinds_the_offsets_with_the_models(tmp_path, unbroken):
     assert models(feed_to(bench, None)) == unbroken
 
 
+def test_each_rollback_goes_further_back(tmp_path):
+    three_generations(tmp_path, checkpoint__keep=3)
+    for offset in (150, 100):
+        operations.rollback(str(tmp_path))
+        assert operations.inspect_state(str(tmp_path))["shards"][0]["offsets"] == {"t:0": offset}
+    with pytest.raises(StateError, match="no earlier generation"):
+        operations.rollback(str(tmp_path))
+
+
+def test_spelling_out_a_default_is_no_change(tmp_path):
+    three_generations(tmp_path)
+    assert Bench(tmp_path, **TIGHT, model__parameters={"rules": "adaptive"}).shard.offsets["t", 0] == 200
+
+
 def test_a_model_is_exported_by_its_key(tmp_path):
     bench = three_generations(tmp_path)
     assert fingerprint(operations.export_model(str(tmp_path), "3")) == models(bench)[b"3"]
@@ -184,9 +199,17 @@ def test_a_model_is_exported_by_its_key(tmp_path):
         operations.export_model(str(tmp_path))
 
 
-def test_state_saved_by_the_first_release_still_opens(tmp_path):
-    """The example is `three_generations`, as version 0.1 wrote it."""
+def test_state_saved_by_the_first_release_still_opens(tmp_path, caplog):
+    """The example is what `three_generations` wrote in version 0.1. Never write it again after a release."""
     shutil.copytree(Path(__file__).with_name("saved-0.1"), tmp_path / "state")
-    bench = feed_to(Bench(tmp_path / "state", **TIGHT), None)
+    bench = Bench(tmp_path / "state", **TIGHT)
+    assert (bench.shard.offsets["t", 0], bench.shard.generations.last) == (200, 3)
+    recalled = [
+        bench.model(r["id"][-1].encode()).predict_one(dict(enumerate(r["features"]))) == r["label"]
+        for r in labelled(200)[:90]
+    ]
+    assert sum(recalled) > 70
+    feed_to(bench, None).checkpoint()
+    assert "Falling back" not in caplog.text
     assert bench.outcomes == {"predicted": 90, "joined": 110}
     assert sum(bench.model(key).n_learned for key in bench.shard.models.keys) == 200
