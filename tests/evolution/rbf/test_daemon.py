@@ -9,6 +9,7 @@ def test_the_daemon_refits_in_the_background_and_resumes_after_a_kill(kafka, sta
     records = [{"features": row, "label": label} for row, label in zip(rows.tolist(), labels, strict=True)]
     settings = {"model__learner": "ga-rbf", "checkpoint__every_seconds": 0.2}
     settings |= {"optimiser__window_rows": 200, "optimiser__trial_rows": 100}
+    settings["kafka__session_timeout_seconds"] = 3  # the restart waits this long for the killed member
     daemon, sent = start_daemon(topic, **settings), 0
 
     def feed_until_a_verdict():
