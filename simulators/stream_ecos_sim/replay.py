@@ -10,7 +10,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from stream_ecos.errors import StreamEcosError
-from stream_ecos.service.clients import Failures
+from stream_ecos.service.clients import check_login, connection_failures
 from stream_ecos.tables import Table
 from stream_ecos_sim.records import encode
 from stream_ecos_sim.scenario import Stage
@@ -41,12 +41,12 @@ def replay(
     brokers = client["bootstrap_servers"]
     where = brokers if isinstance(brokers, str) else ",".join(brokers)
     defaults = {"linger_ms": 5, "batch_size": 262_144, "max_block_ms": 1000 * _PATIENCE_SECONDS}
-    with Failures() as failures:
+    with connection_failures() as failures:
         try:
             producer = KafkaProducer(**defaults | {"bootstrap_timeout_ms": 1000 * _PATIENCE_SECONDS} | client)
         except KafkaError as error:
-            failures.check_login()
-            cause = failures.latest or error
+            check_login(failures)
+            cause = (failures or [error])[0]
             raise ReplayError(f"cannot reach a Kafka broker at {where}: {cause}") from error
     unconfirmed: deque[Any] = deque()
     sent = 0
