@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -100,7 +101,7 @@ def frames_table(
     samples: np.ndarray, rate: int, phones: Iterable[Phone], speaker: str, utterance: str, decimals: int = 2
 ) -> pa.Table:
     """The rows of one utterance, without its silences."""
-    spoken = [phone for phone in phones if phone.label.lower() not in _SILENCE]
+    spoken = [p._replace(label=normalize("NFC", p.label)) for p in phones if p.label.lower() not in _SILENCE]
     rows, labels = phone_rows(log_mel(samples, rate), spoken)
     texts = [
         pa.array(cells, pa.string()) for cells in (labels, *([t] * len(rows) for t in (speaker, utterance)))
@@ -117,7 +118,7 @@ def write_frames(parts: Iterable[pa.Table], path: Path) -> int:
     """Write the table in the format that the name gives, and return its number of rows."""
     table = pa.concat_tables(parts).combine_chunks()
     if not len(table):
-        raise InputError("no phone lasts the 30 ms that a row needs; check the unit of the alignments' times")
+        raise InputError("no named phone lasts the 30 ms that a row needs; check the alignments' units")
     if path.suffix == ".parquet":
         pyarrow.parquet.write_table(table, path, compression="zstd")
     else:

@@ -31,8 +31,8 @@ FileOrCorpus = Annotated[
     Path | None, Argument(metavar="FILE", help="A table. Default: the bundled phonemes.")
 ]
 Label = Annotated[str | None, Option(metavar="COL", help="The column to predict. Default: label.")]
-Drop = Annotated[list[str] | None, Option(metavar="COL", help="A column that is no feature. Repeatable.")]
-Category = Annotated[list[str] | None, Option(metavar="COL", help="A column to read as text. Repeatable.")]
+Drop = Annotated[list[str] | None, Option(metavar="COL", help="Columns that are no features. Repeatable.")]
+Category = Annotated[list[str] | None, Option(metavar="COL", help="Columns to read as text. Repeatable.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Model = Annotated[Path | None, Option(metavar="FILE", help="Start from this saved model.")]
 Save = Annotated[Path | None, Option(metavar="FILE", callback=writable, help="Write the final model here.")]

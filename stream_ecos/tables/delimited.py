@@ -18,6 +18,8 @@ from stream_ecos.tables.values import LOOKS_NUMERIC, fold
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEAD_LINES = 200
 _MAX_LINE_BYTES = 1 << 24
+_ALIGNMENT = re.compile(rb'("[^"\r\n]*")|(?<![^ \r\n]) +| +(?![^\r\n])')
+"""Quoted cells, to keep; and the spaces that only line columns up."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ def read_delimited(data: bytes, landmark: str) -> tuple[pa.Table, list[str], str
     if not layouts:
         raise TableError("it has no header: the first row must name two or more columns")
     layout = max(layouts, key=lambda layout: layout.merit)
+    if layout.separator == " ":
+        squeezed = [_ALIGNMENT.sub(rb"\1", line.encode()).decode() for line in head]
+        if (aligned := _layout(squeezed, " ", landmark)) and aligned.merit > layout.merit:
+            data, head, layout = _ALIGNMENT.sub(rb"\1", data), squeezed, aligned
     start = sum(len(line.encode()) for line in head[: layout.lines])
     longest = max(map(len, head))
     if longest > _MAX_LINE_BYTES:

@@ -2,10 +2,12 @@
 
 import codecs
 import os
+import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import reduce
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -18,7 +20,7 @@ from stream_ecos.tables.delimited import read_delimited
 from stream_ecos.tables.errors import TableError
 from stream_ecos.tables.structured import read_arff, read_json, read_parquet
 from stream_ecos.tables.table import Table
-from stream_ecos.tables.values import Column, as_text, fold, interpret
+from stream_ecos.tables.values import OR_FLAGS, Column, as_text, fold, interpret
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -29,6 +31,7 @@ _FORMATS = {
     ".json": "json",
 }
 _SPREADSHEETS = {".xlsx", ".xls", ".ods", ".numbers"}
+_NOT_TEXT = "it is not UTF-8 text; save it as UTF-8, or end its name in its format, such as .gz or .parquet"
 _FEATURES = "features."
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -62,6 +65,8 @@ def read_table(
         features = [name for name in inside or names if name not in (label, key) and name not in dropped]
         if not features:
             raise TableError("no column is left to be a feature")
+        if inside and "id" in names:
+            _refuse_late_labels(raw["id"], [raw[name] for name in inside])
 
         columns = {name: as_text(raw[name]) if name in text else _plain(name, raw[name]) for name in features}
         untyped = {n: c for n, c in columns.items() if pa.types.is_string(c.type) and n not in text}
@@ -103,9 +108,10 @@ def read_columns(
             for column, others in aliases.items()
             if (names := [name for name in (column, *others) if name in present])
         }
-        numbers, _ = interpret(
-            {name: column for name, column in found.items() if name in numeric}, (), separator
-        )
+        try:
+            numbers, _ = interpret({name: found[name] for name in found if name in numeric}, (), separator)
+        except TableError as error:
+            raise TableError(str(error).removesuffix(OR_FLAGS)) from None
         for name, column in numbers.items():
             row = pc.index(column.is_null(), True).as_py() if pa.types.is_floating(column.type) else None
             if row != -1:
@@ -120,24 +126,24 @@ def _naming(path: object) -> Iterator[None]:
         yield
     except (TableError, UnicodeDecodeError, pa.ArrowException) as error:
         not_text = isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error)
-        cause = "it is not UTF-8 text; save it as UTF-8" if not_text else error
+        cause = _NOT_TEXT if not_text else error
         raise TableError(f"cannot read {path}: {cause}") from error
 
 
 def _load(path: Path, landmark: str) -> tuple[str, pa.Table, list[str], str]:
     """The format, the columns as the file has them, notes and, of CSV, the separator."""
-    compression = fsspec.utils.infer_compression(path.name.lower())
-    suffix = Path(path.stem if compression else path.name).suffix.lower()
-    if suffix in _SPREADSHEETS:
-        raise TableError("spreadsheets are not read; save the sheet as CSV")
     try:
-        with path.open("rb") as file:
-            data = fsspec.compression.compr[compression](file, mode="rb").read().removeprefix(codecs.BOM_UTF8)
+        name, data = _unpacked(path)
+    except TableError:
+        raise
     except Exception as error:  # Each codec has errors of its own.
         raise TableError(getattr(error, "strerror", None) or f"it is damaged ({error})") from error
+    suffix, data = Path(name).suffix.lower(), data.removeprefix(codecs.BOM_UTF8)
+    if suffix in _SPREADSHEETS:
+        raise TableError("spreadsheets are not read; save the sheet as CSV")
     if not data or data.isspace():
         raise TableError("it is empty")
-    form = _FORMATS.get(suffix, "csv")
+    form = _FORMATS.get(suffix, "json" if data.startswith(b'{"') else "csv")
     notes: list[str] = []
     separator = ""
     if form == "csv":
@@ -151,8 +157,34 @@ def _load(path: Path, landmark: str) -> tuple[str, pa.Table, list[str], str]:
     return form, table, notes, separator
 
 
+def _unpacked(path: Path) -> tuple[str, bytes]:
+    """The name and contents of the file, or of the one that it holds compressed."""
+    compression = fsspec.utils.infer_compression(path.name.lower())
+    if compression == "zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [n for n in archive.namelist() if not n.endswith("/") and Path(n).name[:1] != "."]
+            if len(names) != 1:
+                raise TableError(f"it holds {_listed(names) or 'no file'}; unpack it, and name one file")
+            return names[0], archive.read(names[0])
+    with path.open("rb") as file:
+        data = fsspec.compression.compr[compression](file, mode="rb").read()
+    return path.stem if compression else path.name, data
+
+
+def _refuse_late_labels(ids: Column, features: list[Column]) -> None:
+    """A record without features that shares its id with another is no row, but that other's label."""
+    bare = reduce(pc.and_, (column.is_null() for column in features))
+    late = pc.and_(bare, pc.is_in(ids, ids.filter(pc.invert(bare)).combine_chunks(), skip_nulls=True))
+    if (row := pc.index(late, True).as_py()) >= 0:
+        raise TableError(
+            f"record {row + 1} is a late label, which only the daemon joins; put each label in its row's record"
+        )
+
+
 def _find_all(names: list[str], wanted: str, flag: str) -> list[str]:
-    """The column called `wanted`, or the columns made from the object or vector of that name."""
+    """The column called `wanted`, those of a list with commas, or those made from an object or vector."""
+    if "," in wanted and fold(wanted) not in map(fold, names):
+        return [name for part in wanted.split(",") for name in _find_all(names, part, flag)]
     return [name for name in names if name.startswith(f"{wanted}.") and wanted not in names] or [
         _find(names, wanted, flag)
     ]
@@ -227,7 +259,7 @@ def _label_notes(labels: list[Any]) -> list[str]:
     spellings: dict[str, str] = {}
     for label in counts:
         if isinstance(label, str) and len(label) > 1:
-            first = spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
+            first = spellings.setdefault(normalize("NFKC", label).casefold().strip().rstrip("."), label)
             if first != label:
                 return [*notes, f"the labels {first!r} and {label!r} count as two classes"]
     return notes

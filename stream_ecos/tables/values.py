@@ -19,6 +19,7 @@ _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?", "\\n"]
 _MISSING_FEATURE = [*_MISSING, "none", "-", "."]
 _NOTHING = pa.scalar(None, pa.string())
 _SAMPLE = 64
+OR_FLAGS = ", empty it, or give the column to --category or --drop"
 
 Column: TypeAlias = pa.ChunkedArray
 
@@ -170,8 +171,5 @@ def _judge_mixture(name: str, cells: Column, refuse: bool) -> list[str]:
     value = f"{cells[row].as_py()[:40]!r} in data row {row + 1}"
     if refuse and words < numbers and words <= max(1, numbers // 9):
         fault = "is not one" if words else "is not written like the rest"
-        raise TableError(
-            f"column {name!r} holds numbers, but {value} {fault}; "
-            "correct or empty that cell, or give the column to --category or --drop"
-        )
+        raise TableError(f"column {name!r} holds numbers, but {value} {fault}; correct that cell{OR_FLAGS}")
     return [f"column {name!r} is read as text because of {value}"]

@@ -71,3 +71,8 @@ def test_prepared_frames_can_be_evaluated(cli):
     Path("corpus/one.phn").write_text("0 8000 low\n8000 16000 high\n")
     assert "wrote 32 rows" in cli("prepare corpus frames.csv.gz").out
     assert cli("evaluate frames.csv.gz --drop speaker --drop utterance --json").json["accuracy"] > 0.85
+
+
+@pytest.mark.parametrize("scenario", ["bursts", "corrupt", "label-noise", "late-labels"])
+def test_scenarios_of_faults_play_on_a_table_without_speakers(cli, scenario):
+    assert sum(phase["rows"] for phase in cli(f"simulate {scenario} data.csv --json").json["phases"]) > 540

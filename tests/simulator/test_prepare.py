@@ -100,7 +100,7 @@ def test_a_textgrid_wins_over_the_transcript_beside_it(tmp_path, form):
     [
         ("one.lab", "it is", "line 1 of .* is not 'start end phone'"),
         ("one.lab", lines("{} {} {}", 1000), "check the unit"),
-        ("one.phn", lines("{} {} {}"), "no phone lasts"),
+        ("one.phn", lines("{} {} {}"), "no named phone lasts"),
         ("one.TextGrid", "nonsense", "as a TextGrid"),
         ("one.csv", "phone,start\nIH,0\n", "no column 'end'"),
         ("one.csv", "phone,start,end\nIH,0,0.1\nS,,0.2\n", "'start' must hold a number in data row 2"),

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -29,6 +30,10 @@ FORMS = {
     "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",,", ",NA,").replace(",", " "),
+    "aligned with spaces": "".join(
+        "".join(f"{cell or 'NA':^9}" for cell in line.split(",")) + "\r\n" for line in CLEAN.splitlines()
+    ),
+    "spaces and an empty cell": CLEAN.replace(",", " "),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -190,3 +195,20 @@ def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
         assert "any.csv" in str(error)
     else:
         assert len(table.rows()) == len(table) > 0
+
+
+def test_a_zip_is_read_only_if_it_holds_one_file(tmp_path):
+    with zipfile.ZipFile(tmp_path / "d.zip", "w") as archive:
+        archive.writestr("march.csv", CLEAN)
+        archive.writestr("__MACOSX/._march.csv", "resource fork")
+    assert read_table(tmp_path / "d.zip").rows() == ROWS
+    with zipfile.ZipFile(tmp_path / "d.zip", "a") as archive:
+        archive.writestr("april.csv", CLEAN)
+    with pytest.raises(TableError, match=re.escape("holds 'march.csv', 'april.csv'")):
+        read_table(tmp_path / "d.zip")
+
+
+def test_columns_are_listed_with_commas_unless_one_has_that_name(tmp_path):
+    (tmp_path / "d.csv").write_text("a;b;c;a,c;label\n1;2;3;4;x\n")
+    assert read_table(tmp_path / "d.csv", drop=["a, b"]).names == ["c", "a,c"]
+    assert read_table(tmp_path / "d.csv", drop=["a,c"]).names == ["a", "b", "c"]

@@ -116,3 +116,13 @@ def test_parquet_types_become_features(tmp_path):
 def test_the_index_that_pandas_saves_is_no_feature(tmp_path):
     pd.DataFrame({"a": [1, 2, 3], "label": list("xyx")}, index=[7, 3, 9]).to_parquet(tmp_path / "d.parquet")
     assert read_table(tmp_path / "d.parquet").names == ["a"]
+
+
+def test_a_topics_dump_is_read_under_any_name_unless_it_holds_late_labels(tmp_path):
+    path = tmp_path / "dump"
+    records = '{"id": 1, "features": {"a": 2}}\n{"id": 2, "features": {}, "label": "x"}\n'
+    path.write_text(records)
+    assert read_table(path).rows() == [{"a": 2}, {}]
+    path.write_text(records + '{"id": 1, "label": "x"}\n')
+    with pytest.raises(TableError, match="record 3 is a late label"):
+        read_table(path)
