@@ -8,7 +8,7 @@ main(
     [
         *(accuracy.speech, accuracy.speakers),
         *(speed.throughput, speed.batches, speed.latency, speed.isolation),
-        *(faults.kills, faults.damage, faults.outages, faults.fuzz, soak.soak),
-        *(scale.group, scale.takeover, scale.keys, scale.instances),
+        *(faults.kills, faults.tuned_kills, faults.damage, faults.outages, faults.fuzz, soak.soak),
+        *(scale.group, scale.takeover, scale.keys, scale.checkpoints, scale.instances),
     ],
 )

@@ -12,7 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from benchmarks.daemon.lab import kafka, run_to_end, scratch, spoken
+from benchmarks.daemon.lab import frames, kafka, run_to_end, scratch, spoken
 from benchmarks.streams import show
 from tests.rig import Daemon
 from tests.service.audit import (
@@ -88,9 +88,8 @@ def audit(topic, folder, settings, faults):
 class Ordeal:
     """A daemon on one partition of its own, and the things that can happen to it."""
 
-    def __init__(self, settings, seed):
+    def __init__(self, settings):
         self.topic, self.folder, self.settings = kafka().create_topic(), scratch(), settings
-        self._random = random.Random(seed)
         self._start()
 
     def _start(self):
@@ -98,7 +97,7 @@ class Ordeal:
         self.daemon.wait_for(lambda: "Listening" in self.daemon.log)
 
     def _wait_a_while(self):
-        time.sleep(self._random.uniform(0, 7 if self.settings is GA_ON else 3))
+        time.sleep(random.uniform(0, 7 if self.settings is GA_ON else 2))
         assert self.daemon.process.poll() is None, self.daemon.log
 
     def _wait_for_checkpoints(self):
@@ -106,6 +105,9 @@ class Ordeal:
         self.daemon.wait_for(lambda: self.daemon.metric("checkpoint_duration_seconds_count") > before + 2)
 
     def kill(self):
+        """One kill in ten may strike during the start and the restore."""
+        if random.random() < 0.9:
+            self.daemon.wait_for(lambda: "Learning" in self.daemon.log)
         self._wait_a_while()
         self.daemon.kill()
         self._start()
@@ -114,7 +116,7 @@ class Ordeal:
         self._wait_for_checkpoints()
         self._wait_a_while()
         self.daemon.kill()
-        truncate_newest(self.daemon.state, self._random.choice(["manifest", "models"]))
+        truncate_newest(self.daemon.state, random.choice(["manifest", "models"]))
         self._start()
 
     def kill_worker(self):
@@ -131,8 +133,8 @@ class Ordeal:
         self._wait_for_checkpoints()
 
 
-def suffer(data, fault, times, settings, seed=0):
-    ordeal = Ordeal(settings, seed)
+def suffer(data, fault, times, settings):
+    ordeal = Ordeal(settings)
     try:
         with feeding(data, ordeal.topic, 400):
             for _ in range(times):
@@ -142,28 +144,30 @@ def suffer(data, fault, times, settings, seed=0):
     return audit(ordeal.topic, ordeal.folder, settings, times)
 
 
-def with_and_without_ga(data, fault, times, seed=0):
-    kafka()
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda settings: suffer(data, fault, times, settings, seed), (GA_ON, GA_OFF)))
+def side_by_side(data, title, *cases):
+    """Each case is a fault, how many times it strikes, and the settings."""
+    kafka(), frames(data)
+    with ThreadPoolExecutor(len(cases)) as pool:
+        show(title, HEADER, pool.map(lambda case: suffer(data, *case), cases))
 
 
 def kills(data):
-    rounds = (with_and_without_ga(data, Ordeal.kill, 25, seed) for seed in range(4))
-    show("kill -9, from the moment that it listens", HEADER, itertools.chain.from_iterable(rounds))
+    side_by_side(data, "kill -9", *[(Ordeal.kill, 25, GA_OFF)] * 4)
+
+
+def tuned_kills(data):
+    side_by_side(data, "kill -9", *[(Ordeal.kill, 17, GA_ON)] * 3)
 
 
 def damage(data):
-    show(
-        "kill -9, then a checkpoint's file cut in half",
-        HEADER,
-        with_and_without_ga(data, Ordeal.truncate, 10),
+    cases = (Ordeal.truncate, 10, GA_ON), (Ordeal.truncate, 10, GA_OFF), (Ordeal.kill_worker, 10, GA_ON)
+    side_by_side(
+        data, "kill -9 and a checkpoint's file cut in half, twice; kill -9 of the GA's worker", *cases
     )
-    show("kill -9 of the GA's worker", HEADER, [suffer(data, Ordeal.kill_worker, 10, GA_ON)])
 
 
 def outages(data):
-    lines = (suffer(data, Ordeal.kill_broker, 5, settings) for settings in (GA_ON, GA_OFF))
+    lines = (suffer(data, Ordeal.kill_broker, 4, settings) for settings in (GA_ON, GA_OFF))
     show("kill -9 of the broker", HEADER, lines)
 
 

@@ -45,9 +45,9 @@ def spoken(data, count, named=False):
     names, noise = list(X.columns), np.random.default_rng(0)
 
     def rows():
-        yield from X.to_numpy().tolist()
+        yield from map(np.ndarray.tolist, X.to_numpy())
         while True:
-            yield from (X.to_numpy() + noise.normal(0, 0.5, X.shape)).round(2).tolist()
+            yield from map(np.ndarray.tolist, (X.to_numpy() + noise.normal(0, 0.5, X.shape)).round(2))
 
     for i, row, label in zip(range(count), rows(), itertools.cycle(labels)):
         yield {"id": str(i), "features": dict(zip(names, row, strict=True)) if named else row, "label": label}

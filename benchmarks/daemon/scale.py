@@ -1,9 +1,12 @@
 """Many keys and many instances."""
 
+import itertools
+import json
 import random
 import signal
 import time
 from contextlib import ExitStack
+from datetime import datetime
 
 import numpy as np
 
@@ -21,7 +24,7 @@ from benchmarks.daemon.lab import (
     scratch,
     spoken,
 )
-from benchmarks.daemon.speed import BATCH_ROWS, RECORDS, daemon_rate
+from benchmarks.daemon.speed import BATCH_ROWS, RECORDS
 from benchmarks.streams import show
 from tests.rig import wait_for
 from tests.service.audit import children
@@ -106,34 +109,55 @@ def _drain(daemon, records):
         time.sleep(1)
 
 
-def keys(data):
-    """Each record has a key drawn at random, which is the worst order. Default settings."""
-    values = list(map(encode, spoken(data, 40 * KEYS)))
-    single = daemon_rate(values[:RECORDS])
-    topic = fill(kafka().create_topic(PARTITIONS), values, _random_keys(len(values), KEYS))
-
-    def checkpoint_cost(changed):
-        """With a short period from now on, so that the wait is short."""
-        names = "checkpoint_written_bytes_total", "checkpoint_duration_seconds_sum"
-        before, records = [daemon.metric(name) for name in names], daemon.metric("records_total")
-        fill(topic, values[:changed], [b"%d" % key for key in range(changed)])
-        _drain(daemon, records + changed)
-        time.sleep(3)
-        written, seconds = (daemon.metric(name) - was for name, was in zip(names, before, strict=True))
-        return [changed, written / 1e6, 1000 * seconds]
-
-    with running(topic, model__per="key") as daemon:
+def _backlog(values, partitions, folder=None, **settings):
+    """Drain a topic whose keys are drawn at random, the worst order. Time runs from the daemon's assignment."""
+    topic = fill(kafka().create_topic(partitions), values, _random_keys(len(values), KEYS))
+    with running(topic, folder=folder, **settings) as daemon:
         _drain(daemon, len(values))
+        line = [int(daemon.metric(name)) for name in ("keys", "models")]
+        daemon.wait_for(lambda: time.sleep(0.5) or _committed(topic) == len(values))
         peak = sum(process_status(pid, "VmHWM") for pid in (daemon.process.pid, *children(daemon))) / 1000
-        line = [int(daemon.metric(name)) for name in ("keys", "models", "nodes")]
-        folder = daemon.stop().state.parent
-    many = rate(answer_times(topic, PARTITIONS), skip=0)
-    header = ["Keys", "In memory", "Nodes", "Peak MB", "Records a second", "With one model", "%"]
-    show(f"{len(values):,} records", header, [[*line, peak, round(many), round(single), 100 * many / single]])
-    with running(topic, folder=folder, model__per="key", checkpoint__every_seconds=1) as daemon:
+        began = next(
+            json.loads(text)["time"] for text in daemon.stop().log.splitlines() if '"Learning"' in text
+        )
+    seconds = answer_times(topic, partitions)[-1] - datetime.fromisoformat(began).timestamp()
+    return topic, [partitions, *line, round(peak), round(len(values) / seconds)]
+
+
+def _committed(topic):
+    with kafka().admin() as admin:
+        (offsets,) = admin.list_group_offsets(f"stream-ecos.{topic}").values()
+    return sum(each.offset for each in offsets.values())
+
+
+def keys(data):
+    """Default settings. The peak is that of the daemon and its worker, up to the last checkpoint."""
+    values = list(map(encode, spoken(data, 40 * KEYS)))
+    single = _backlog(values, PARTITIONS)[1]
+    many = (_backlog(values, partitions, model__per="key")[1] for partitions in (PARTITIONS, 3, 1))
+    lines = ([*line, 100 * line[-1] / single[-1]] for line in itertools.chain([single], many))
+    header = ["Partitions", "Models", "In memory", "Peak MB", "Records a second", "% of one model"]
+    show(f"{len(values):,} records with {KEYS:,} keys", header, lines)
+
+
+def checkpoints(data):
+    """What is written after one record for each of some keys."""
+    values, folder = list(map(encode, spoken(data, 10 * KEYS))), scratch()
+    settings = {"model__per": "key", "checkpoint__every_seconds": 1}
+    topic, _ = _backlog(values, PARTITIONS, folder, **settings)
+
+    def cost(changed):
+        names = "checkpoint_written_bytes_total", "checkpoint_duration_seconds_sum"
+        before, records = [daemon.metric(name) for name in names], _committed(topic)
+        fill(topic, values[:changed], [b"%d" % key for key in range(changed)])
+        daemon.wait_for(lambda: time.sleep(1) or _committed(topic) == records + changed)
+        written, seconds = (daemon.metric(name) - was for name, was in zip(names, before, strict=True))
+        return [changed, written / 1e6, round(1000 * seconds)]
+
+    with running(topic, folder=folder, **settings) as daemon:
         daemon.wait_until_ready()
-        header = ["Keys changed", "MB written", "Milliseconds, over all shards"]
-        show(f"Checkpoints of {KEYS:,} keys", header, map(checkpoint_cost, (10, 100, 1000, KEYS)))
+        header = ["Keys changed", "MB written", "Milliseconds, summed over shards"]
+        show(f"Checkpoints of {KEYS:,} keys", header, map(cost, (10, 100, 1000, KEYS)))
 
 
 def _group_rate(count, values, **settings):

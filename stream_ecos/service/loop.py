@@ -136,7 +136,7 @@ class Loop:
             count = shard.prepare(sources, deadline)
             if count:
                 shard.consume(sources[:count])
-                self._holdings.trim()
+                self._holdings.trim(shard)
                 self._monitor.latency(time.time() - sources[0].timestamp / 1000, count)
             self._inbox.put_back(partition, sources[count:])
         for shard in self._holdings:

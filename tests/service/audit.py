@@ -67,7 +67,7 @@ class Feeder(threading.Thread):
 
     def __init__(self, broker, topic, records, keys=None, rate=1000):
         super().__init__(daemon=True)
-        self._send = lambda: broker.produce(topic, self._paced(records, rate), keys, linger_ms=1)
+        self._send = lambda: broker.produce(topic, self._paced(records, rate), keys, linger_ms=10)
         self._hurry = threading.Event()
 
     def _paced(self, records, rate):

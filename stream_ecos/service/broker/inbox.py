@@ -11,9 +11,14 @@ from stream_ecos.service.records.record import Source
 Partition = tuple[str, int]
 _POLLS = {
     "topic": {"max_poll_records": 2500},
-    "key": {"max_poll_records": 10_000, "max_partition_fetch_bytes": 4 * 2**20},
+    "key": {
+        "max_poll_records": 20_000,
+        "max_partition_fetch_bytes": 16 * 2**20,
+        "fetch_max_bytes": 16 * 2**20,
+    },
 }
-"""A model learns several rows for little more than one, so many keys want many records at a time."""
+"""A model learns several rows for little more than one, so a backlog of many keys is read in long stretches
+of one partition."""
 
 
 class OffsetsLost(BrokerError):

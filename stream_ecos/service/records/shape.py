@@ -69,6 +69,7 @@ class Shape:
                 admitted.append(self._judged(self._queue.pop(0)))
             if len(self._queue) >= _MAX_HELD:
                 admitted += self.release()
+            widths, types = (None, self.settled["width"]), (None, self.settled["label_type"])
         return admitted
 
     @property

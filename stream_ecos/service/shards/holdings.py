@@ -49,18 +49,14 @@ class Holdings:
         """Whether changed models leave memory faster than checkpoints can save them."""
         return sum(shard.models.evicted.nbytes for shard in self) > self._max_bytes
 
-    def trim(self) -> None:
-        """Keep the models within their memory, at the cost of the shards that have the most of it."""
-        excess, share = (
-            sum(shard.models.nbytes for shard in self) - self._max_bytes,
-            self._max_bytes / len(self.shards),
-        )
-        for models in (
-            sorted((shard.models for shard in self), key=lambda models: -models.nbytes) if excess > 0 else ()
-        ):
-            before = models.nbytes
-            models.trim(max(share, before - excess))
-            excess -= before - models.nbytes
+    def trim(self, reading: Shard) -> None:
+        """Keep the models within their memory, at the cost of the largest shard but the one being read."""
+        excess = sum(shard.models.nbytes for shard in self) - self._max_bytes
+        if excess > 0:
+            for shard in sorted(self, key=lambda shard: (shard is reading, -shard.models.nbytes)):
+                before = shard.models.nbytes
+                shard.models.trim(before - excess)
+                excess -= before - shard.models.nbytes
 
     def checkpoint(
         self, queued: int, confirmed: int, commit: Callable[[Mapping[Any, int]], None], now: bool
