@@ -229,6 +229,13 @@ def commands(folder: Path) -> Iterator[Case]:
         ROWS,
         lambda n: command("evaluate", written(folder, n), "--plot", folder / "p.png"),
     )
+    yield (
+        "`evaluate --optimise`",
+        "rows",
+        ROWS,
+        lambda rows: command("evaluate", written(folder, rows), "--optimise"),
+    )
+    yield "`optimise`", "rows", ROWS, lambda rows: command("optimise", written(folder, rows))
     yield "`simulate`, late labels", "rows", ROWS, scenario
     yield "`prepare`, 44.1 kHz", "seconds of audio", 200, prepare
 
@@ -263,6 +270,8 @@ def service(folder: Path) -> Iterator[Case]:
         )
 
         replay(ROWS, topic := broker.create_topic())()
+        where = ("--brokers", broker.address, "--topic", topic, "--state", folder / "state")
+        yield "`check`", "", 0, lambda _: command("check", *where)
         daemon = Daemon(broker.address, topic, folder, optimiser__enabled=False)
         try:
             daemon.wait_for(lambda: daemon.metric("records_total") == ROWS)
@@ -283,7 +292,13 @@ def service(folder: Path) -> Iterator[Case]:
             rows = data(ROWS)[0][:1000].to_dict("records")
             yield "`POST /predict`, one row", "", 0, lambda _: ask("/predict", {"features": rows[0]})
             yield "`POST /predict`, a batch", "rows", 100, lambda n: ask("/predict", {"features": rows[:n]})
-            for path in ("/metrics", "/status"):
+            yield (
+                "`POST /predict`, explained",
+                "rows",
+                10,
+                lambda n: ask("/predict?explain=true", {"features": rows[:n]}),
+            )
+            for path in ("/metrics", "/status", "/model"):
                 yield f"`GET {path}`", "", 0, lambda _, path=path: ask(path)
         finally:
             daemon.kill()

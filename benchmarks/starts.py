@@ -9,7 +9,11 @@ import sys
 import tempfile
 import time
 import venv
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+
+from tests.rig import free_port, wait_for
 
 ROOT = Path(__file__).parents[1]
 
@@ -26,21 +30,33 @@ def install(source: str, folder: Path) -> Path:
     return folder / "venv" / "bin" / "stream-ecos"
 
 
-def seconds_to_stream(command: Path, seconds: int) -> float:
-    """From launch until the demo prints its addresses, which it does when the daemon is ready."""
-    began = time.perf_counter()
-    arguments = [command, "demo", "--seconds", str(seconds)]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, cwd=command.parent) as demo:
-        assert demo.stdout
-        moments = [time.perf_counter() for line in demo.stdout if line.startswith("Live page")]
+def readiness(address: str) -> str:
+    try:
+        with closing(HTTPConnection(address)) as connection:
+            connection.request("GET", "/readyz")
+            return connection.getresponse().read().decode().strip()
+    except OSError:
+        return "starting"
+
+
+def time_start(command: Path, seconds: int) -> str:
+    """From launch until the daemon turns to the broker, and until it has joined its group and is ready."""
+    address, began = f"127.0.0.1:{free_port()}", time.perf_counter()
+    arguments = [command, "demo", "--seconds", str(seconds), "--listen", address]
+    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, cwd=command.parent) as demo:
+        wait_for(lambda: demo.poll() or readiness(address) != "starting")
+        loaded = time.perf_counter() - began
+        wait_for(lambda: demo.poll() or readiness(address) == "ok")
+        ready = time.perf_counter() - began
     if demo.returncode:
         sys.exit(f"the demo exited with {demo.returncode}")
-    return moments[0] - began
+    return f"ready after {ready:.1f} s, of which the join took {ready - loaded:.1f} s"
 
 
 def report(command: Path) -> None:
-    print(f"first start: {seconds_to_stream(command, 20):.1f} s")
-    print("later starts:", ", ".join(f"{seconds_to_stream(command, 1):.1f} s" for _ in range(3)))
+    print("first start:", time_start(command, 20))
+    for _ in range(3):
+        print("later start:", time_start(command, 1))
 
 
 if __name__ == "__main__":
