@@ -14,7 +14,6 @@ from stream_ecos.network.lanes import WIDTH, kernel
 from stream_ecos.network.layout import (
     ABSENT,
     CAP,
-    CENTRE,
     CREDIT,
     DISTANCE,
     ERROR,
@@ -32,13 +31,12 @@ from stream_ecos.network.layout import (
     SLOPE_POWER,
     SPARE,
     STANDARD,
-    TELLING,
     VALUE,
     VOTE,
     Net,
     Work,
 )
-from stream_ecos.network.recall import is_unfamiliar, softmax
+from stream_ecos.network.recall import softmax
 from stream_ecos.network.search import gap
 
 FIRST_SHARPNESS, FIRST_VOTE_WEIGHT, FIRST_LINEAR_WEIGHT = 4.0, 1.0, 0.3
@@ -175,35 +173,6 @@ def adapt_vote(net: Net, work: Work, speed: float) -> None:
     state.sharpness = min(
         max(state.sharpness * _growth(step_size * slope / math.sqrt(state.sharpness_power)), 0.4), 50.0
     )
-
-
-@kernel
-def keep_telling_features(net: Net, node: int) -> None:
-    """Keep relevant the features in which this node lies far out, if its class is new or silent.
-
-    Such a class gives no gradient, so what sets it apart would otherwise fade as irrelevant. From 4 to 6 spreads
-    out, the least relevance rises to 3/4 of the mean. Nodes are visited in turn, and what they show fades slowly.
-    """
-    state, table = net.state[0], net.feature_table
-    unfamiliar = is_unfamiliar(net, net.nodes[node].label)
-    if not (unfamiliar or state.telling) or state.n_learned < 500:
-        return
-    relevances = v.splat(0.0)
-    for i in range(0, state.n_features, WIDTH):
-        relevances += v.if_less(0.0, v.load(table, (INVERSE, i)), v.load(table, (RELEVANCE, i)), 0.0)
-    least, state.telling = min(0.75 * v.total(relevances) / state.n_features, RANGE), 0
-    for i in range(0, state.n_features, WIDTH):
-        telling = v.load(table, (TELLING, i)) - 0.1 / max(state.n_nodes, 1000)
-        if unfamiliar:
-            out = v.magnitude(v.load(net.incoming, (node, i)) - v.load(table, (CENTRE, i))) * v.load(
-                table, (INVERSE, i)
-            )
-            out = v.if_less(1.0, v.load(table, (CAP, i)), v.if_nan(out, 0.0, out), 0.0)
-            telling = v.maximum(telling, out * 0.5 - 2.0)
-        telling = v.clip(telling, 0.0, 1.0)
-        state.telling |= v.bits_at_most(1e-6, telling)
-        v.store(table, (TELLING, i), telling)
-        v.store(table, (RELEVANCE, i), v.maximum(v.load(table, (RELEVANCE, i)), telling * least))
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_ecos.network import adapt, grid, meaning, structure
+from stream_ecos.network import adapt, grid, meaning, rare, structure
 from stream_ecos.network import lanes as v
 from stream_ecos.network.columns import encode, is_settled, settle, track, usable
 from stream_ecos.network.lanes import WIDTH, kernel
@@ -133,6 +133,7 @@ def learn(net: Net, work: Work, targets: np.ndarray, weight: float) -> None:
     if math.isnan(error) and not classifying:
         return
     speed = adapt.pace(net, label) if adaptive and classifying else 1.0
+    spared = adaptive and classifying and rare.spare(net, work, label)
 
     grow = True
     if result.n_active:
@@ -159,10 +160,12 @@ def learn(net: Net, work: Work, targets: np.ndarray, weight: float) -> None:
 
     if adaptive:
         # A long run of one label is one piece of evidence, not many.
-        if result.n_active and not new_class and (speed == 1 or label != state.last_label):
+        if result.n_active and not (new_class or spared) and (speed == 1 or label != state.last_label):
             meaning.check(net, work, label, error)
         if classifying and state.n_nodes:
-            adapt.keep_telling_features(net, (changed if new_class else state.n_learned) % state.n_nodes)
+            visited = (changed if new_class else state.n_learned) % state.n_nodes
+            rare.keep_telling_features(net, visited)
+            rare.heal(net, visited)
         shifted = track(
             work.per_feature, state.n_features, net.features, net.feature_table, net.incoming, state.n_nodes
         )

@@ -86,3 +86,11 @@ def test_the_network_regresses_several_outputs_in_their_own_units():
     network = Network(SECoSRegressor().network.parameters, targets=2)
     errors = np.abs(network.run(X, targets, np.ones(len(X))).answers - targets)[2000:].mean(axis=0)
     assert np.all(errors < 0.1 * targets.std(axis=0))
+
+
+def test_a_silent_class_is_not_worn_away_by_its_neighbours_stray_rows():
+    model = SECoSClassifier(max_nodes=64)
+    model.learn_many(*blobs(500))
+    model.learn_many(rare_rows(5, 0), [9] * 5)
+    model.learn_many(*blobs(300_000, noise=1.5))
+    assert accuracy(model.predict_many(rare_rows(100, 1)), [9] * 100) > 0.9

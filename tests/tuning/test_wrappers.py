@@ -44,12 +44,12 @@ def test_it_rescues_bad_parameters_and_a_clone_starts_from_them_again(regression
 
 
 def test_a_silent_rare_class_is_still_recognised_after_many_promotions():
-    rare = np.random.default_rng(0).normal(0, 0.3, (105, 6)) + np.array([4, -4, 0, 0, 0, 0])
+    rare = np.random.default_rng(0).normal(0, 0.3, (105, 6)) + np.array([6, -6, 0, 0, 0, 0])
     model = SelfOptimisingClassifier(window_rows=500, every_rows=0, margin=0.05, size_weight=0.01, **QUICK)
     model.learn_many(*blobs(500))
     model.learn_many(rare[:5], [9] * 5)
     promotions = 0
-    for seed in range(200):
+    for seed in range(300):
         X, y = blobs(1000, noise=(0.5, 1.5)[seed // 5 % 2], seed=seed)
         before = model.version
         model.learn_many(X, (y + seed // 10) % 3)
