@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import functools
 import math
 import numbers
 import operator
@@ -30,7 +31,9 @@ class Additions:
 
 def _order(name: Hashable) -> tuple[int, Any]:
     """Features that arrive together are sorted, so that the order of keys and columns changes nothing."""
-    return (0, name) if isinstance(name, numbers.Integral) else (1, str(name))
+    if type(name) is str:
+        return 1, name
+    return (0, name) if type(name) is int or isinstance(name, numbers.Integral) else (1, str(name))
 
 
 def _number(name: Hashable, value: Any, texts: set[str] | None) -> float:
@@ -106,6 +109,17 @@ def _block(rows: Any, texts: set[str]) -> tuple[np.ndarray, list[Hashable]]:
     return cells.astype(np.float64, copy=False), list(range(cells.shape[1]))
 
 
+def _look_ups(*names: Hashable) -> tuple[list[Hashable], dict[Hashable, int], bool, Callable[[Any], Any]]:
+    """The names, their positions, whether those are the same, and a getter of a dict's values. Change none."""
+    pick = operator.itemgetter(*names) if len(names) > 1 else lambda x: [x[name] for name in names]
+    numbered = all(map(operator.eq, names, range(len(names))))
+    return list(names), dict(zip(names, range(MAX_FEATURES), strict=False)), numbered, pick
+
+
+# With a model for each key, thousands start with the same names.
+_shared_look_ups = functools.lru_cache(maxsize=8, typed=True)(_look_ups)
+
+
 class Features:
     """The features that a model has learned, numbered in the order in which they first had a value."""
 
@@ -115,16 +129,12 @@ class Features:
         """The text of categories, by code."""
         self.pick: Callable[[Any], Sequence[Any]]
         """A dict's values in the order of `names`, or `KeyError`."""
-        self._index: dict[Hashable, int] = {}
-        self._extend(list(names))
+        self._extend(names)
 
-    def _extend(self, new: list[Hashable]) -> None:
-        self._index.update(zip(new, range(len(self.names), MAX_FEATURES), strict=False))
-        names = self.names = self.names + [
-            name.item() if isinstance(name, np.generic) else name for name in new
-        ]
-        self._numbered = names == list(range(len(names)))
-        self.pick = operator.itemgetter(*names) if len(names) > 1 else lambda x: [x[name] for name in names]
+    def _extend(self, new: Iterable[Hashable]) -> None:
+        plain = [name.item() if isinstance(name, np.generic) else name for name in new]
+        look_ups = _look_ups if self.names else _shared_look_ups
+        self.names, self._index, self._numbered, self.pick = look_ups(*self.names, *plain)
 
     def accept(self, additions: Additions) -> None:
         if additions.names:
@@ -138,8 +148,8 @@ class Features:
         return row.tolist() if fits and self._numbered else None
 
     def _number_new(self, names: Iterable[Hashable], additions: Additions) -> None:
-        for name in names:
-            if (position := len(self.names) + len(additions.names)) >= MAX_FEATURES:
+        for position, name in enumerate(names, len(self.names) + len(additions.names)):
+            if position >= MAX_FEATURES:
                 raise InputError(
                     f"feature {name!r} would be one more than the limit of {MAX_FEATURES:,} features"
                 )
@@ -183,12 +193,9 @@ class Features:
         elif new:
             shown = usable_values(block if len(new) == len(columns) else block[:, [source[n] for n in new]])
             shown &= learning[:, None]
-            first = {
-                name: row
-                for name, row, count in zip(new, shown.argmax(0), shown.sum(0), strict=True)
-                if count
-            }
-            self._number_new(sorted(first, key=lambda name: (first[name], _order(name))), additions)
+            first = dict(zip(new, np.where(shown.any(0), shown.argmax(0), -1).tolist(), strict=True))
+            ordered = sorted([name for name in new if first[name] >= 0], key=_order)
+            self._number_new(sorted(ordered, key=first.__getitem__), additions)
         positions = np.array([source.get(name, -1) for name in (*self.names, *additions.names)], np.int64)
         if np.array_equal(positions, np.arange(len(columns))):
             return block, additions

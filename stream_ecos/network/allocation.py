@@ -1,5 +1,6 @@
 """Allocating the arrays that `layout` describes."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -20,28 +21,37 @@ def aligned(shape: tuple[int, ...], fill: Any = 0.0) -> np.ndarray:
     """A float32 array that starts on a cache line, so that no load of lanes straddles two."""
     size = math.prod(shape)
     memory = np.empty(size + WIDTH, np.float32)
-    start = -memory.__array_interface__["data"][0] // 4 % WIDTH
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) // 4 % WIDTH
     array = memory[start : start + size].reshape(shape)
     array[...] = fill
     return array
 
 
-def allocate(nodes: int, features: int, outputs: int, regression: bool) -> Net:
+def allocate(nodes: int, features: int, outputs: int, regression: bool, old: Net | None = None) -> Net:
+    """Arrays with room for so many. Those of `old` are taken over if they fit, and are otherwise copied in."""
     wide, deep, targets = round_up(features, WIDTH), round_up(outputs, WIDTH), outputs * regression
-    return Net(
-        np.zeros(1, layout.STATE),
-        np.zeros(features, layout.COLUMN),
-        aligned((len(layout.NEW_COLUMN), wide), layout.NEW_COLUMN),
-        np.zeros(targets, layout.COLUMN),
-        aligned((len(layout.NEW_COLUMN), deep * regression), layout.NEW_COLUMN),
-        np.zeros(outputs, layout.CLASS),
-        np.zeros(nodes, layout.NODE),
-        aligned((nodes, wide), np.nan),
-        aligned((nodes, deep)),
-        aligned((features + 1, deep)),
-        aligned((round_up(nodes, TILE) // TILE, features + 1, TILE)),
-        *_NOT_SHARED,
-    )
+    plans: list[tuple[tuple[int, ...], Any]] = [  # a shape, and a type of record or a value to fill with
+        ((1,), layout.STATE),
+        ((features,), layout.COLUMN),
+        ((len(layout.NEW_COLUMN), wide), layout.NEW_COLUMN),
+        ((targets,), layout.COLUMN),
+        ((len(layout.NEW_COLUMN), deep * regression), layout.NEW_COLUMN),
+        ((outputs,), layout.CLASS),
+        ((nodes,), layout.NODE),
+        ((nodes, wide), np.nan),
+        ((nodes, deep), 0.0),
+        ((features + 1, deep), 0.0),
+        ((round_up(nodes, TILE) // TILE, features + 1, TILE), 0.0),
+    ]
+    arrays = []
+    for i, (shape, blank) in enumerate(plans):
+        if old and old[i].shape == shape:
+            arrays.append(old[i])
+            continue
+        arrays.append(np.zeros(shape, blank) if isinstance(blank, np.dtype) else aligned(shape, blank))
+        if old and old[i].size:
+            arrays[i][tuple(map(slice, old[i].shape))] = old[i]
+    return Net._make([*arrays, *_NOT_SHARED])
 
 
 def allocate_work(net: Net) -> Work:

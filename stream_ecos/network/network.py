@@ -97,26 +97,24 @@ class Network:
         if self.n_nodes:
             loop()(self.net, allocate_work(self.net), _NO_STEPS, 0)
 
-    def _moved_to(self, nodes: int, features: int, outputs: int) -> Net:
-        net = allocate(nodes, features, outputs, bool(self.state["regression"]))
-        net.state[0] = self.state
-        for new, old in zip(in_use(net, *self._sizes()).values(), self.learned.values(), strict=True):
-            new[...] = old
-        return net
-
     def reserve(self, features: int = 0, outputs: int = 0, nodes: int = 0) -> None:
         """Make room for so many. Room grows in proportion, so that growing one at a time stays cheap."""
-        room = len(self.net.nodes), len(self.net.features), len(self.net.classes)
+        old, desks = self.net, self._desks
+        room = len(old.nodes), len(old.features), len(old.classes)
         if nodes <= room[0] and features <= room[1] and outputs <= room[2]:
             return
+        more_nodes = min(room[0] + max(room[0] // 4, _SPARE_NODES), self.parameters.max_nodes)
         self._adopt(
-            self._moved_to(
-                room[0] if nodes <= room[0] else max(nodes, min(2 * room[0], self.parameters.max_nodes)),
+            allocate(
+                room[0] if nodes <= room[0] else max(nodes, more_nodes),
                 room[1] if features <= room[1] else max(features, room[1] * 5 // 4),
                 room[2] if outputs <= room[2] else round_up(max(outputs, room[2] * 5 // 4), WIDTH),
+                bool(self.state["regression"]),
+                old,
             )
         )
-        self._refresh()
+        if self.net.tiles is old.tiles and self.net.classes is old.classes:
+            self._desks = desks
 
     def _take_desk(self, width: int) -> _Desk:
         try:
@@ -210,7 +208,10 @@ class Network:
         twin = object.__new__(type(self))
         twin.parameters = self.parameters
         nodes = max(self.n_nodes + room, 1)
-        net = self._moved_to(nodes, len(self.net.features), len(self.net.classes))
+        net = allocate(nodes, len(self.net.features), len(self.net.classes), bool(self.state["regression"]))
+        net.state[0] = self.state
+        for new, old in zip(in_use(net, *self._sizes()).values(), self.learned.values(), strict=True):
+            new[...] = old
         if known is not None:
             twin._adopt(
                 net._replace(known=known, slot_of=np.full(nodes, -1), node_of=np.zeros(nodes + 1, np.int64))

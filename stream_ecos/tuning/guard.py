@@ -32,7 +32,9 @@ class Guard:
             count = counts[label] = counts.get(label, 0) + 1
             if (count <= PER_CLASS or not count & (count - 1)) and self.nbytes < MOST_BYTES:
                 sample = self._samples.setdefault(label, [])
-                sample.append(_encode(plain_row(as_mapping(rows[i]))))
+                row = rows[i]
+                floats = isinstance(row, np.ndarray) and row.dtype == np.float64
+                sample.append(_encode(as_mapping(row) if floats else plain_row(as_mapping(row))))
                 self.nbytes += len(sample[-1]) - (len(sample.pop(0)) if len(sample) > PER_CLASS else 0)
 
     def forgotten(self, live: Learner, challenger: Learner, counts_before: dict[Hashable, int]) -> list[Any]:
