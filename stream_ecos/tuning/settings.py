@@ -8,39 +8,48 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 class TuningSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    enabled: bool = Field(True, description="Re-optimise the model as it runs.")
+    enabled: bool = Field(default=True, description="Re-optimise the model as it runs.")
     window_rows: int = Field(
-        3000, ge=10, le=1_000_000, description="Labelled rows in a window; a young model's are shorter."
+        default=3000,
+        ge=10,
+        le=1_000_000,
+        description="Labelled rows in a window; a young model's are shorter.",
     )
-    min_window_rows: int = Field(200, ge=4, description="A window that closes with fewer rows is skipped.")
-    window_seconds: float = Field(900, gt=0, description="A window closes after this long, full or not.")
+    min_window_rows: int = Field(
+        default=200, ge=4, description="A window that closes with fewer rows is skipped."
+    )
+    window_seconds: float = Field(
+        default=900, gt=0, description="A window closes after this long, full or not."
+    )
     every_rows: int = Field(
-        100_000, ge=0, description="Most labelled rows between runs; a young model's come sooner."
+        default=100_000, ge=0, description="Most labelled rows between runs; a young model's come sooner."
     )
     every_seconds: float = Field(
-        3600, gt=0, description="Most seconds between runs, while labelled rows arrive."
+        default=3600, gt=0, description="Most seconds between runs, while labelled rows arrive."
     )
     drift_cooldown_rows: int = Field(
-        10_000, ge=0, description="Fewest rows between a run and one that drift starts."
+        default=10_000, ge=0, description="Fewest rows between a run and one that drift starts."
     )
     split: Literal["chronological", "stratified", "grouped"] = Field(
-        "chronological", description="How a window is cut into train and test rows."
+        default="chronological", description="How a window is cut into train and test rows."
     )
-    population: int = Field(20, ge=2, description="Individuals in a generation.")
+    population: int = Field(default=20, ge=2, description="Individuals in a generation.")
     generations: int = Field(
-        20, ge=1, description="Most generations in a run; it ends after 3 without a gain."
+        default=20, ge=1, description="Most generations in a run; it ends after 3 without a gain."
     )
     size_weight: float = Field(
-        0.004, ge=0, description="The error that halving the nodes is worth to the search."
+        default=0.004, ge=0, description="The error that halving the nodes is worth to the search."
     )
     trial_rows: int = Field(
-        8000, ge=10, le=1_000_000, description="Most labelled rows that a challenger's trial takes."
+        default=8000, ge=10, le=1_000_000, description="Most labelled rows that a challenger's trial takes."
     )
     margin: float = Field(
-        0.01, ge=0, le=1, description="The most that a clearly smaller challenger may be worse by."
+        default=0.01, ge=0, le=1, description="The most that a clearly smaller challenger may be worse by."
     )
-    backlog_rows: int = Field(20_000, ge=0, description="Most rows kept for a challenger to catch up on.")
-    seed: int = Field(0, ge=0, description="Seeds the search.")
+    backlog_rows: int = Field(
+        default=20_000, ge=0, description="Most rows kept for a challenger to catch up on."
+    )
+    seed: int = Field(default=0, ge=0, description="Seeds the search.")
 
     @model_validator(mode="after")
     def _fit_the_window(self) -> Self:
