@@ -10,7 +10,7 @@ from river import datasets, forest, neighbors, preprocessing
 from river.datasets import synth
 
 from benchmarks.learner.rivals import RIVER, external, percent, row_by_row
-from benchmarks.streams import Stream, bundled, from_frame, from_river, generated, shared, show, with_mean
+from benchmarks.streams import Stream, bundled, from_river, generated, keel, shared, show, with_mean
 from stream_ecos import SECoSClassifier, SECoSRegressor
 
 PREFIX = 5000
@@ -51,12 +51,8 @@ def river_sets(_: Path) -> None:
 
 
 def unseen(data: Path) -> None:
-    """Every CSV file in the data folder's `more`, which is for streams that no default was chosen on."""
-    if streams := [
-        from_frame(p.name.split(".")[0], pd.read_csv(p, nrows=PREFIX))
-        for p in sorted(data.glob("more/*.csv*"))
-    ]:
-        show("Other streams", HEADER, with_mean(_beside_all_peers(streams)))
+    """Sets that no default was chosen on."""
+    show("KEEL's sets", HEADER, with_mean(_beside_all_peers([stream.head(3000) for stream in keel(data)])))
 
 
 def regression(_: Path) -> None:
