@@ -275,6 +275,7 @@ def service(folder: Path) -> Iterator[Case]:
         daemon = Daemon(broker.address, topic, folder, optimiser__enabled=False)
         try:
             daemon.wait_for(lambda: daemon.metric("records_total") == ROWS)
+            time.sleep(0.5)  # The loop is idle again.
             connection = http.client.HTTPConnection(daemon.address)
 
             def ask(path: str, body: Any = None) -> Callable[[], None]:

@@ -62,6 +62,7 @@ class Monitor:
         self.generation: Generation | None = None
         """The latest of the run under way, or of the last one."""
         self._records_at_checkpoint = 0
+        self._records_at_beat = 0
         self._behind_until = 0.0
         self._marks: deque[Mark] = deque(maxlen=200)
         self._dead_letters: deque[tuple[float, str, str, int, int]] = deque(maxlen=20)
@@ -73,6 +74,9 @@ class Monitor:
         records = self.records.total()
         self.health.beat(records - self.records["tombstone"], self.dead_letter_reasons)
         now = time.monotonic()
+        if records == self._records_at_beat and not self.levels["lag"]:
+            self._behind_until = 0.0
+        self._records_at_beat = records
         if self.unsaved_since is None and records > self._records_at_checkpoint:
             self.unsaved_since = now
         if now - self._sampled >= 1:

@@ -164,3 +164,15 @@ def test_requests_get_only_their_share_while_learning_is_behind(monkeypatch, lat
         with requests.turn():
             clock.sleep(1)
     assert 100 / clock.now == pytest.approx(share, rel=0.02)
+
+
+@pytest.mark.parametrize("lag", [0, 500])
+def test_learning_is_behind_until_a_turn_finds_nothing_left(lag):
+    monitor = Monitor("events")
+    monitor.count("learned")
+    monitor.latency(5)
+    monitor.set(lag=lag)
+    monitor.beat()
+    assert monitor.behind
+    monitor.beat()
+    assert monitor.behind == bool(lag)
