@@ -3,8 +3,7 @@
 from benchmarks.learner import accuracy, cost, order
 from benchmarks.streams import main
 
-main(
-    __doc__,
-    [accuracy.seven, accuracy.river_sets, accuracy.unseen, accuracy.regression]
-    + [order.late_labels, order.sorted_rows, order.first_speakers, cost.speed, cost.scaling, cost.memory],
-)
+ACCURACY = accuracy.seven, accuracy.river_sets, accuracy.unseen, accuracy.regression
+ORDER = order.late_labels, order.sorted_rows, order.first_speakers
+
+main(__doc__, [*ACCURACY, *ORDER, cost.speed, cost.scaling, cost.memory])

@@ -52,7 +52,8 @@ def scaling(_: Path) -> None:
     def lines() -> Iterator[list[Any]]:
         rng = np.random.default_rng(0)
         for nodes, features, classes in (
-            (1000, 100, 10), (5000, 100, 10), (20_000, 100, 10), (1000, 1000, 10), (5000, 100, 1000), (20_000, 1000, 1000),
+            (1000, 100, 10), (5000, 100, 10), (20_000, 100, 10),
+            (1000, 1000, 10), (5000, 100, 1000), (20_000, 1000, 1000),
         ):  # fmt: skip
             X, y = rng.normal(size=(nodes + 1000, features)), rng.integers(classes, size=nodes + 1000)
             model = SECoSClassifier(max_nodes=nodes)
