@@ -1,7 +1,7 @@
 """Trying the settings against the broker and the state store, without changing either."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
@@ -20,7 +20,13 @@ from stream_ecos.service.clients import (
 )
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.shards.learners import first_model
-from stream_ecos.service.shards.resuming import apply_settings, apply_survey, check_state
+from stream_ecos.service.shards.resuming import (
+    apply_settings,
+    apply_survey,
+    check_state,
+    demand_fresh_start,
+    lost_state,
+)
 
 _TIMEOUT_MS = 4000
 
@@ -31,11 +37,19 @@ class Finding:
     text: str
 
 
+@dataclass
+class _Seen:
+    """What the broker said, for the state to be held against."""
+
+    survey: Survey | None = None
+    committed: bool = False
+
+
 def check(settings: Settings) -> list[Finding]:
-    surveys: list[Survey] = []
+    seen = _Seen()
     return [
-        *_check_broker(settings, surveys),
-        _attempt(partial(_state, settings, surveys)),
+        *_check_broker(settings, seen),
+        _attempt(partial(_state, settings, seen)),
         _attempt(partial(_model, settings)),
     ]
 
@@ -47,7 +61,7 @@ def _attempt(look: Callable[[], str]) -> Finding:
         return Finding(False, str(error))
 
 
-def _check_broker(settings: Settings, surveys: list[Survey]) -> list[Finding]:
+def _check_broker(settings: Settings, seen: _Seen) -> list[Finding]:
     kafka = settings.kafka
     clients = Clients(kafka, ClientOverrides(), _TIMEOUT_MS)
     with connection_failures() as failures:
@@ -58,9 +72,12 @@ def _check_broker(settings: Settings, surveys: list[Survey]) -> list[Finding]:
     assert admin is not None
     with closing(consumer), admin:
         topics = Topics(settings, consumer, admin)
+        with suppress(KafkaError):  # as on a new cluster, which has no coordinator yet
+            offsets = admin.list_group_offsets(kafka.group_id)[kafka.group_id]
+            seen.committed = any(partition.topic in kafka.inputs for partition in offsets)
         return [
             Finding(True, f"connected to {kafka.brokers} ({kafka.security_protocol})"),
-            _attempt(partial(_inputs, topics, surveys)),
+            _attempt(partial(_inputs, topics, seen)),
             *(_attempt(partial(_output, topics, name)) for name in (kafka.predictions, kafka.dead_letters)),
         ]
 
@@ -70,8 +87,8 @@ def _unreachable(brokers: str, failures: list[Exception], error: KafkaError) -> 
     raise BrokerError(f"cannot reach {brokers}: {failures[0] if failures else error}")
 
 
-def _inputs(topics: Topics, surveys: list[Survey]) -> str:
-    surveys.append(survey := topics.survey())
+def _inputs(topics: Topics, seen: _Seen) -> str:
+    survey = seen.survey = topics.survey()
     lines = []
     for name, topic in survey.topics.items():
         held = sum(survey.ends[name, n] - survey.earliest[name, n] for n in range(topic.partitions))
@@ -87,11 +104,13 @@ def _output(topics: Topics, name: str) -> str:
     return f"topic {name} exists"
 
 
-def _state(settings: Settings, surveys: list[Survey]) -> str:
+def _state(settings: Settings, seen: _Seen) -> str:
     if (manifest := check_state(settings)) is None:
+        if seen.committed:
+            demand_fresh_start((), lost_state(settings, settings.checkpoint.state))
         return f"{settings.checkpoint.state} holds no checkpoint yet"
     apply_settings(manifest, settings, accepted=())
-    for survey in surveys:
+    if survey := seen.survey:
         apply_survey(manifest, 0 if settings.model.per == "key" else None, survey, accepted=())
     return f"{settings.checkpoint.state} holds a checkpoint that fits"
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.cluster import ClusterMetadata
 from kafka.errors import KafkaConnectionError, SaslAuthenticationFailedError
 
 from stream_ecos.errors import StreamEcosError
@@ -21,7 +22,7 @@ CONSUMER = {
     "fetch_max_wait_ms": 100,
     "fetch_max_bytes": 8 * 2**20,
 }
-PRODUCER = {
+PRODUCER: dict[str, Any] = {
     "acks": "all",
     "enable_idempotence": False,
     "max_in_flight_requests_per_connection": 1,
@@ -86,13 +87,25 @@ class Clients:
             "reconnect_backoff_max_ms": 2000,
             **overrides.common,
         }
-        self._data = {"allow_auto_create_topics": not overrides.admin, "metrics_enabled": False}
+        self._data = {"metrics_enabled": False}
 
     def consumer(self, **config: Any) -> KafkaConsumer:
-        return KafkaConsumer(**self._common | self._data | CONSUMER | config | dict(self._overrides.consumer))
+        consumer = KafkaConsumer(
+            **self._common | self._data | CONSUMER | config | dict(self._overrides.consumer)
+        )
+        self._restrain(consumer._cluster)
+        return consumer
 
     def producer(self, **config: Any) -> KafkaProducer:
-        return KafkaProducer(**self._common | self._data | PRODUCER | config | dict(self._overrides.producer))
+        producer = KafkaProducer(
+            **self._common | self._data | PRODUCER | config | dict(self._overrides.producer)
+        )
+        self._restrain(producer._metadata)
+        return producer
+
+    def _restrain(self, cluster: ClusterMetadata) -> None:
+        """A deleted topic must not come back by our asking for it. The clients drop this keyword argument."""
+        cluster.config["allow_auto_create_topics"] = not self._overrides.admin
 
     def admin(self) -> KafkaAdminClient | None:
         return KafkaAdminClient(**self._common, request_timeout_ms=10_000) if self._overrides.admin else None
@@ -121,7 +134,7 @@ def check_login(failures: list[Exception]) -> None:
     """kafka-python loses a refusal that arrives with the hang-up, so three hang-ups in mid-login count too."""
     refused = any(isinstance(failure, SaslAuthenticationFailedError) for failure in failures)
     if refused or sum(map(_hung_up_in_login, failures)) == 3:
-        raise BrokerError(f"the broker refused kafka.username or kafka.password: {failures[0]}")
+        raise BrokerError(f"the broker refused kafka.username, password or sasl_mechanism: {failures[0]}")
 
 
 def _hung_up_in_login(error: Exception) -> bool:

@@ -247,9 +247,7 @@ class Loop:
                 cause = f"offsets {offset} to {earliest - 1} of {where} were deleted before they were learned"
             else:
                 cause = f"{where} has lost records that the model has learned, up to offset {offset - 1}"
-            Accept.LOST_OFFSETS.demand(
-                self._context.accepted, cause, "go on from the nearest offset there is"
-            )
+            Accept.LOST_OFFSETS.demand(self._context.accepted, cause, "read from the nearest offset there is")
             self._holdings.of(partition).move_to(partition, min(max(offset, earliest), end))
         self._inbox.read_from(self._holdings.offsets)
 

@@ -54,12 +54,12 @@ def export_model(state: str, key: str | None = None, generation: int | None = No
             f"{state} has no one model: records without a key made one in each of {len(found)} shards"
         )
     if found:
-        generations, catalogue, stored = found[0]
+        generations, catalogue, stored = max(found, key=lambda home: _slot(*home[1:]).saved)
         if generation is not None:
             _, catalogue = _restore(generations, generation)
             if stored not in catalogue.places:
                 raise StateError(f"generation {generation} is from before this model began")
-        return Slot.decode(catalogue.read(stored), TuningSettings()).tuner.model
+        return _slot(catalogue, stored).tuner.model
     if not any(keys):
         raise StateError(f"{state} holds {'one model, without a key' if keys else 'no model yet'}")
     examples = ", ".join(map(repr, sorted(filter(None, keys))[:5]))
@@ -119,8 +119,12 @@ def _load(generations: Generations, manifest: Manifest) -> tuple[Manifest, Catal
     return manifest, Catalogue(generations, manifest, verify=manifest.generation)
 
 
+def _slot(catalogue: Catalogue, key: Key) -> Slot:
+    return Slot.decode(catalogue.read(key), TuningSettings())
+
+
 def _describe(catalogue: Catalogue, key: Key) -> dict[str, Any]:
-    tuner = Slot.decode(catalogue.read(key), TuningSettings()).tuner
+    tuner = _slot(catalogue, key).tuner
     return {
         "key": key_text(key),
         "learned": tuner.model.n_learned,

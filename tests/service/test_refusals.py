@@ -16,10 +16,12 @@ from tests.service.samples import labelled, settings_for
 KEYS = [b"%d" % i for i in range(50)]
 
 
-def test_group_offsets_without_state(kafka, run_to_end):
+def test_group_offsets_without_state(kafka, run_to_end, tmp_path):
     topic = kafka.create_topic()
     kafka.produce(topic, labelled(50))
     shutil.rmtree(run_to_end(topic))
+    given = {"kafka__brokers": kafka.address, "kafka__topic": topic, "checkpoint__state": str(tmp_path)}
+    assert any("--accept missing-state" in finding.text for finding in check(settings_for(**given)))
     with pytest.raises(Refusal, match=r"no checkpoint.*--accept missing-state"):
         run_to_end(topic)
     assert learned(run_to_end(topic, ["missing-state"])) == 50
@@ -71,7 +73,10 @@ def test_more_partitions_under_a_model_per_key(kafka, start_daemon, run_to_end):
     kafka.produce(topic, labelled(50), KEYS)
     with pytest.raises(Refusal, match="--accept changed-partitions"):
         run_to_end(topic, model__per="key")
-    assert learned(run_to_end(topic, ["changed-partitions"], model__per="key")) == 100
+    kafka.produce(topic, labelled(50), KEYS)
+    state = run_to_end(topic, ["changed-partitions"], model__per="key")
+    assert learned(state) == 150
+    assert {export_model(state, str(key)).n_learned for key in range(10)} == {2, 3}
 
 
 def test_a_labels_topic_that_is_not_partitioned_alike(kafka, run_to_end):
@@ -109,3 +114,15 @@ def test_check_finds_what_run_would_refuse(kafka, run_to_end):
     assert "changed-partitions" in wait_for(failures)
     with pytest.raises(StateError, match="records without a key made one in each"):
         export_model(state)
+
+
+def test_deleted_topics_stay_deleted_and_a_lost_output_stops_the_daemon(kafka, start_daemon, run_to_end):
+    topic = kafka.create_topic(3)
+    daemon = start_daemon(topic, optimiser__enabled=False).wait_until_ready()
+    with kafka.admin() as admin:
+        admin.delete_topics([f"{topic}.predictions"])
+        kafka.produce(topic, labelled(50))
+        assert daemon.wait() == 1
+        assert f"topic {topic}.predictions does not exist now" in daemon.log
+        assert f"{topic}.predictions" not in admin.list_topics()
+    assert learned(run_to_end(topic)) == 50 == len(kafka.records(f"{topic}.predictions"))

@@ -74,7 +74,7 @@ def test_a_wrong_password_stops_the_daemon(secured, run_to_end, monkeypatch, slo
     monkeypatch.setattr(
         KafkaSSLTransport, "_sock_recv", lambda self: time.sleep(0.05 * slow) or receive(self)
     )
-    with pytest.raises(BrokerError, match=r"refused kafka\.username or kafka\.password"):
+    with pytest.raises(BrokerError, match=r"refused kafka\.username, password"):
         run_to_end("any", **secured[1] | {"kafka__password": "wrong"})
 
 

@@ -104,6 +104,11 @@ class Membership(ConsumerRebalanceListener):
                 f"group {self._settings.kafka.group_id} has members with another model.per, or that are not "
                 "stream-ecos: stop them, or give another --group"
             ) from None
+        except errors.InvalidSessionTimeoutError:
+            raise BrokerError(
+                "kafka.session_timeout_seconds must lie between the broker's group.min.session.timeout.ms and "
+                "group.max.session.timeout.ms"
+            ) from None
         except errors.KafkaError as error:
             raise BrokerError(f"the broker refused: {error}") from error
 
@@ -135,6 +140,7 @@ class Membership(ConsumerRebalanceListener):
             self._send_commits()
             if time.monotonic() - self._surveyed >= _SURVEY_EVERY_SECONDS:
                 self._take_survey()
+                self._topics.watch({name: partitions for name, (partitions, _) in self.outputs.items()})
 
     def _take_survey(self) -> Survey:
         self._surveyed = time.monotonic()

@@ -12,6 +12,7 @@ from stream_ecos.service.settings import Refusal, Settings
 
 _MAX_MESSAGE_BYTES = 2**20
 _TIMEOUT_MS = 3000
+_MOST_MISSES = 3
 
 
 class MissingTopic(BrokerError):
@@ -25,6 +26,7 @@ class Topics:
         self._settings = settings
         self._consumer = consumer
         self._admin = admin
+        self._misses = 0
 
     def describe(self, names: list[str]) -> dict[str, Topic]:
         if self._admin is None:
@@ -55,6 +57,21 @@ class Topics:
             return Survey(asked, topics, earliest, self._consumer.end_offsets(partitions, _TIMEOUT_MS))
         except KeyError as error:  # kafka-python's answer when it knows no leader for one of them
             raise errors.LeaderNotAvailableError(str(error)) from None
+
+    def watch(self, outputs: dict[str, int]) -> None:
+        """Raise once an output topic has stayed gone or short of partitions: its messages would wait for ever."""
+        try:
+            if self._admin and any(
+                t.partitions < outputs[name] for name, t in self.describe(list(outputs)).items()
+            ):
+                raise MissingTopic("an output topic has lost partitions")
+            self._misses = 0
+        except MissingTopic as error:
+            self._misses += 1
+            if self._misses >= _MOST_MISSES:
+                raise BrokerError(
+                    f"{error} now: start again, and the daemon goes on from its checkpoint"
+                ) from None
 
     def ensure(self, name: str, partitions: int) -> tuple[int, int]:
         """Create the topic unless it exists. Returns its partitions and the largest message it takes."""

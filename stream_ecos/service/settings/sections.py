@@ -39,27 +39,33 @@ class _Section(BaseModel):
 class KafkaSettings(_Section):
     brokers: str = Field(description="HOST:PORT of one or more brokers, with commas between.")
     topic: str = Field(pattern=_TOPIC, description="The topic to learn from.")
-    labels_topic: str | None = Field(None, pattern=_TOPIC, description="A second topic, of late labels.")
-    predictions_topic: str | None = Field(None, pattern=_TOPIC, description="By default `TOPIC.predictions`.")
-    dead_letters_topic: str | None = Field(
-        None, pattern=_TOPIC, description="By default `TOPIC.dead-letters`."
+    labels_topic: str | None = Field(
+        default=None, pattern=_TOPIC, description="A second topic, of late labels."
     )
-    group: str | None = Field(None, description="The consumer group; by default `stream-ecos.TOPIC`.")
+    predictions_topic: str | None = Field(
+        default=None, pattern=_TOPIC, description="By default `TOPIC.predictions`."
+    )
+    dead_letters_topic: str | None = Field(
+        default=None, pattern=_TOPIC, description="By default `TOPIC.dead-letters`."
+    )
+    group: str | None = Field(default=None, description="The consumer group; by default `stream-ecos.TOPIC`.")
     session_timeout_seconds: float = Field(
-        8, ge=1, description="The silence after which an instance's partitions go to another."
+        default=8, ge=1, description="The silence after which an instance's partitions go to another."
     )
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
-        "PLAINTEXT", description="As in Kafka's own clients."
+        default="PLAINTEXT", description="As in Kafka's own clients."
     )
-    ca_file: FilePath | None = Field(None, description="Authorities to trust (PEM); else the system's.")
-    certificate_file: FilePath | None = Field(None, description="The client's certificate (PEM).")
-    key_file: FilePath | None = Field(None, description="The client's private key (PEM).")
-    key_password: SecretStr | None = Field(None, description="Unlocks the private key.")
+    ca_file: FilePath | None = Field(
+        default=None, description="Authorities to trust (PEM); else the system's."
+    )
+    certificate_file: FilePath | None = Field(default=None, description="The client's certificate (PEM).")
+    key_file: FilePath | None = Field(default=None, description="The client's private key (PEM).")
+    key_password: SecretStr | None = Field(default=None, description="Unlocks the private key.")
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
-        "PLAIN", description="How to log in."
+        default="PLAIN", description="How to log in."
     )
-    username: str | None = Field(None, description="The SASL user.")
-    password: SecretStr | None = Field(None, description="The SASL password.")
+    username: str | None = Field(default=None, description="The SASL user.")
+    password: SecretStr | None = Field(default=None, description="The SASL password.")
 
     @field_validator("brokers")
     @classmethod
@@ -100,41 +106,48 @@ class KafkaSettings(_Section):
 
 
 class RecordSettings(_Section):
-    format: Literal["json", "msgpack"] = Field("json", description="Of records, and of their answers.")
+    format: Literal["json", "msgpack"] = Field(
+        default="json", description="Of records, and of their answers."
+    )
     layout: Literal["nested", "flat"] = Field(
-        "nested", description="`flat` takes each field as a feature, but for the label, id and ignored ones."
+        default="nested",
+        description="`flat` takes each field as a feature, but for the label, id and ignored ones.",
     )
-    label_field: str = Field("label", description="The field that holds the label.")
-    id_field: str = Field("id", description="The field that holds the id.")
-    ignore: tuple[str, ...] = Field((), description="Fields and named features to leave out.")
-    vector_length: int | None = Field(None, gt=0, description="Else the first records settle it.")
+    label_field: str = Field(default="label", description="The field that holds the label.")
+    id_field: str = Field(default="id", description="The field that holds the id.")
+    ignore: tuple[str, ...] = Field(default=(), description="Fields and named features to leave out.")
+    vector_length: int | None = Field(default=None, gt=0, description="Else the first records settle it.")
     label_type: Literal["text", "number", "boolean"] | None = Field(
-        None, description="Else the first records settle it."
+        default=None, description="Else the first records settle it."
     )
-    max_bytes: int = Field(16 * 2**20, gt=0, description="The largest record.")
-    max_batch_rows: int = Field(100_000, gt=0, description="The most rows in one record.")
-    max_features: int = Field(4096, gt=0, description="The most features in one model.")
-    max_classes: int = Field(2048, gt=0, description="The most classes in one model.")
+    max_bytes: int = Field(default=16 * 2**20, gt=0, description="The largest record.")
+    max_batch_rows: int = Field(default=100_000, gt=0, description="The most rows in one record.")
+    max_features: int = Field(default=4096, gt=0, description="The most features in one model.")
+    max_classes: int = Field(default=2048, gt=0, description="The most classes in one model.")
 
 
 class LabelSettings(_Section):
     horizon_seconds: float = Field(
-        7 * 86400, gt=0, description="How far apart, in record time, features and their label may be."
+        default=7 * 86400, gt=0, description="How far apart, in record time, features and their label may be."
     )
-    max_megabytes: float = Field(256, gt=0, description="Memory for what waits to be joined, over the topic.")
+    max_megabytes: float = Field(
+        default=256, gt=0, description="Memory for what waits to be joined, over the topic."
+    )
 
 
 class ModelSettings(_Section):
-    per: Literal["topic", "key"] = Field("topic", description="One model, or one for each Kafka key.")
+    per: Literal["topic", "key"] = Field(default="topic", description="One model, or one for each Kafka key.")
     learner: Literal["secos", "secos-paper", "secos-regressor", "ga-rbf"] = Field(
-        "secos", description="The kind of model."
+        default="secos", description="The kind of model."
     )
-    parameters: dict[str, Any] = Field({}, description="For the learner's constructor, such as `max_nodes`.")
+    parameters: dict[str, Any] = Field(
+        default={}, description="For the learner's constructor, such as `max_nodes`."
+    )
     base: _Location | None = Field(
-        None, description="A saved model (path or URL) that each new one starts from."
+        default=None, description="A saved model (path or URL) that each new one starts from."
     )
-    max_keys: int = Field(100_000, gt=0, description="The most models in one partition.")
-    max_megabytes: float = Field(450, gt=0, description="Beyond this, idle models leave memory.")
+    max_keys: int = Field(default=100_000, gt=0, description="The most models in one partition.")
+    max_megabytes: float = Field(default=450, gt=0, description="Beyond this, idle models leave memory.")
 
     @field_validator("parameters")
     @classmethod
@@ -157,20 +170,32 @@ class ModelSettings(_Section):
 
 
 class CheckpointSettings(_Section):
-    state: _Location = Field("stream-ecos-state", min_length=1, description="A directory, or an fsspec URL.")
-    every_seconds: float = Field(10, gt=0, description="The time between checkpoints, if anything changed.")
-    keep: int = Field(3, ge=2, description="How many of the newest generations to keep.")
-    keep_hourly: int = Field(6, ge=0, description="How many hours to keep one generation from, besides.")
+    state: _Location = Field(
+        default="stream-ecos-state", min_length=1, description="A directory, or an fsspec URL."
+    )
+    every_seconds: float = Field(
+        default=10, gt=0, description="The time between checkpoints, if anything changed."
+    )
+    keep: int = Field(default=3, ge=2, description="How many of the newest generations to keep.")
+    keep_hourly: int = Field(
+        default=6, ge=0, description="How many hours to keep one generation from, besides."
+    )
 
 
 class OptimiserSettings(TuningSettings):
-    cpu_share: float = Field(0.5, gt=0, le=1, description="The share of the cores that the GA may use.")
-    timeout_seconds: float = Field(300, gt=0, description="A run that takes longer is ended, and counted.")
+    cpu_share: float = Field(
+        default=0.5, gt=0, le=1, description="The share of the cores that the GA may use."
+    )
+    timeout_seconds: float = Field(
+        default=300, gt=0, description="A run that takes longer is ended, and counted."
+    )
 
 
 class LogSettings(_Section):
-    level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least that shows.")
-    format: Literal["json", "text"] = Field("json", description="Of the lines on standard error.")
+    level: Literal["debug", "info", "warning", "error"] = Field(
+        default="info", description="The least that shows."
+    )
+    format: Literal["json", "text"] = Field(default="json", description="Of the lines on standard error.")
 
 
 class Settings(_Section):

@@ -80,7 +80,8 @@ class Holdings:
 
     def load_stored(self, key: Key) -> Tuner | None:
         """A private copy of an idle model, for any thread."""
-        return next((shard.models.stored(key).tuner for shard in self if key in shard.models.keys), None)
+        slots = [shard.models.stored(key) for shard in self if key in shard.models.keys]
+        return max(slots, key=lambda slot: slot.saved).tuner if slots else None
 
     def _home_elsewhere(self, shard: Shard, key: bytes) -> str | None:
         homes = (other for other in self if key in other.models.keys and not other.repartitioned)

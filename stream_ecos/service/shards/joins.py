@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
@@ -15,7 +14,6 @@ from stream_ecos.service.state.store import Damaged
 
 log = logging.getLogger(__name__)
 Partition = tuple[str, int]
-_SKEW_MS = 60_000
 _JOURNAL_CHUNK = 4096
 
 
@@ -40,7 +38,6 @@ class Joins:
         self._horizon = horizon_seconds * 1000
         self._unjoined = unjoined
         self._others = math.inf
-        self._latest_credible = math.inf
 
     @property
     def crowded(self) -> bool:
@@ -49,12 +46,12 @@ class Joins:
     def begin(self, slowest_other: float) -> None:
         """Records of one partition follow; the others have all reached the time `slowest_other`."""
         self._others = slowest_other
-        self._latest_credible = time.time() * 1000 + _SKEW_MS
 
     def tick(self, source: Source) -> None:
         partition, stamp = (source.topic, source.partition), source.timestamp
-        # One stamp from the future must not expire everything: it counts once the next record bears it out.
-        now = stamp if stamp <= self._latest_credible else min(stamp, self.clocks.get(partition, (0, 0))[1])
+        # One stamp far ahead must not expire everything: it counts once the next record bears it out.
+        previous = self.clocks.get(partition, (0, 0))[1]
+        now = stamp if stamp - previous <= self._horizon / 10 else previous
         self.clocks[partition] = now, stamp
         before = min(now, self._others) - self._horizon
         self.waiting.trim(before, 0.75 * self.max_bytes, self._forgotten)
@@ -71,6 +68,9 @@ class Joins:
     def waiting_row(self, id_: bytes) -> Row | None:
         entry = self.waiting.entries.get(id_)
         return msgspec.msgpack.decode(entry.row) if entry and entry.row else None
+
+    def has_joined(self, id_: bytes) -> bool:
+        return id_ in self._joined.entries
 
     def settle(self, id_: bytes, stamp: int) -> None:
         """Features came with their label, so nothing that waits under their id is to be learned."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import groupby
+from reprlib import repr as brief
 from typing import Any, Protocol
 
 import msgspec
@@ -70,7 +71,7 @@ class Pipeline:
         self._joins = joins
         self._flat = context.settings.records.layout == "flat"
         self._base_kinds = set(map(type, getattr(context.first_model, "feature_names", ())))
-        self._seen_a_label, self._unlabelled = bool(models.keys), 0
+        self._seen_a_label, self._unlabelled = bool(models.keys or context.settings.kafka.labels_topic), 0
 
     def process(self, records: list[Record]) -> None:
         work: dict[Key, list[Record]] = {}
@@ -123,11 +124,16 @@ class Pipeline:
         """Whether a flat record is a late label, whose other fields (such as a time) are no features."""
         if not record.rows or record.label_type is None or (id_ := record.ids[0]) is None:
             return False
-        names = set(record.rows[0])
-        if (waiting := self._joins.waiting_row(join_id(key, id_))) is not None:
-            return 2 * len(names.intersection(waiting)) <= len(waiting)
-        known = self._models.get(key, to_change=False).names
-        return bool(known) and known.keys().isdisjoint(names)
+        names, name = set(record.rows[0]), join_id(key, id_)
+        if (waiting := self._joins.waiting_row(name)) is not None:
+            only = 2 * len(names.intersection(waiting)) <= len(waiting)
+        else:
+            only = self._joins.has_joined(name) and names.isdisjoint(
+                self._models.get(key, to_change=False).names
+            )
+        if only:
+            log.warning("Passing over %s in a late label: list such fields in records.ignore", brief(names))
+        return only
 
     def _check_new(self, key: Key, record: Record) -> None:
         if len(self._models.keys) >= (limit := self._settings.model.max_keys):

@@ -21,6 +21,17 @@ def check_state(settings: Settings) -> Manifest | None:
     return None
 
 
+def lost_state(settings: Settings, location: str) -> str:
+    return (
+        f"group {settings.kafka.group_id} has read this topic before, but there is no checkpoint in {location}: "
+        "every instance needs the same --state"
+    )
+
+
+def demand_fresh_start(accepted: Collection[Accept], problem: str) -> None:
+    Accept.MISSING_STATE.demand(accepted, problem, "learn afresh from the earliest offset")
+
+
 def check_identity(manifest: Manifest, settings: Settings) -> None:
     saved, given = msgspec.structs.asdict(manifest.identity), msgspec.structs.asdict(Identity.of(settings))
     for name, value in saved.items():

@@ -12,13 +12,18 @@ from stream_ecos.service.background import in_background
 from stream_ecos.service.broker.survey import Survey
 from stream_ecos.service.records.record import Record, Source
 from stream_ecos.service.records.shape import Shape
-from stream_ecos.service.settings import Accept
 from stream_ecos.service.shards.joins import Joins, Partition, journal_chunks
 from stream_ecos.service.shards.learners import label_type_of
 from stream_ecos.service.shards.ledger import Changes
 from stream_ecos.service.shards.models import Models
 from stream_ecos.service.shards.pipeline import Context, Pipeline
-from stream_ecos.service.shards.resuming import apply_settings, apply_survey, check_identity
+from stream_ecos.service.shards.resuming import (
+    apply_settings,
+    apply_survey,
+    check_identity,
+    demand_fresh_start,
+    lost_state,
+)
 from stream_ecos.service.shards.spool import Spool
 from stream_ecos.service.state.catalogue import Catalogue
 from stream_ecos.service.state.generations import Generations, shard_name
@@ -82,14 +87,11 @@ class Shard:
                 log.info("Restored a checkpoint", extra=restored | {"models": len(shard.models.keys)})
                 return shard
             if any(partition in (None, number) for _, number in committed):
-                problem = (
-                    f"group {settings.kafka.group_id} has read this topic before, but there is no checkpoint "
-                    f"in {generations.folder.location}: every instance needs the same --state"
-                )
+                problem = lost_state(settings, generations.folder.location)
         except Damaged as error:
             problem = str(error)
         if problem:
-            Accept.MISSING_STATE.demand(context.accepted, problem, "learn afresh from the earliest offset")
+            demand_fresh_start(context.accepted, problem)
         manifest = Manifest.first(settings)
         manifest.shape.label_type = settings.records.label_type or label_type_of(context.first_model)
         return cls(partition, generations, manifest, context)

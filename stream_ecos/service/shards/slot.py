@@ -19,13 +19,15 @@ _OVERHEAD_BYTES = 12_000
 
 
 class Slot:
-    __slots__ = ("classes", "names", "nbytes", "tuner", "unmeasured", "used")
+    __slots__ = ("classes", "names", "nbytes", "saved", "tuner", "unmeasured", "used")
 
     def __init__(self, tuner: Tuner, classes: Iterable[Label] = (), names: Iterable[str] = ()) -> None:
         self.tuner = tuner
         self.classes: dict[Any, None] = dict.fromkeys([None, *classes])
         self.names = dict.fromkeys(names)
         self.used = time.monotonic()
+        self.saved = 0.0
+        """When it was encoded. After a change of partitions, this tells a key's live model from its old one."""
         self.nbytes = 0
         self.unmeasured = 0
         """Rows since `nbytes` was last measured."""
@@ -57,16 +59,19 @@ class Slot:
         self.classes.update(classes)
 
     def encode(self) -> bytes:
-        return pack({"tuner": self.tuner.to_state(), "classes": [*self.classes][1:], "names": [*self.names]})
+        known = {"classes": [*self.classes][1:], "names": [*self.names]}
+        return pack({"tuner": self.tuner.to_state(), "saved": time.time(), **known})
 
     @classmethod
     def decode(cls, data: bytes, settings: TuningSettings) -> "Slot":
         try:
             tree = unpack(data)
             classes = msgspec.convert(tree["classes"], list[Label])
-            return cls(
+            slot = cls(
                 Tuner.from_state(tree["tuner"], settings), classes, msgspec.convert(tree["names"], list[str])
             )
+            slot.saved = msgspec.convert(tree["saved"], float)
+            return slot
         except (
             msgspec.ValidationError,
             ValueError,

@@ -50,8 +50,11 @@ class Generations:
         self._epoch = f"{number:010d}-{secrets.token_hex(4)}"
         self.write(0, "claim", [b"stream-ecos\n"])
 
-    def check_owner(self) -> list[re.Match[str]]:
-        listing = self._listing()
+    def check_owner(self) -> None:
+        self._owned(self.folder.sizes())
+
+    def _owned(self, names: Iterable[str]) -> list[re.Match[str]]:
+        listing = _ours(names)
         if any(match["epoch"] > self._epoch for match in listing):
             raise Fenced(f"another owner has claimed {self.folder.location}")
         return listing
@@ -81,10 +84,8 @@ class Generations:
             lineage = {generation: lineage[generation]}
         for number, name in lineage.items():
             try:
-                manifest, sizes = Manifest.decode(self.folder.read(name)), self.folder.sizes()
-                for file in manifest.files:
-                    if sizes.get(file.name) != file.size:
-                        raise Damaged(f"{file.name} is missing or cut short")
+                manifest = Manifest.decode(self.folder.read(name))
+                self._check_present(manifest, self.folder.sizes())
                 loaded = load(manifest)
             except Damaged as error:
                 if self._epoch:
@@ -118,8 +119,9 @@ class Generations:
 
     def clean_up(self, keep: int, keep_hourly: int) -> None:
         """Keep the newest generations and the first of each recent hour. Call it right after `publish`."""
-        listing = self.check_owner()
-        newest_first = sorted(self._kept, reverse=True)
+        sizes, newest_first = self.folder.sizes(), sorted(self._kept, reverse=True)
+        listing = self._owned(sizes)
+        self._check_present(self._kept[newest_first[0]], sizes)
         hourly = {self._kept[name].written // 3600: name for name in newest_first}
         names = {*newest_first[:keep], *list(hourly.values())[:keep_hourly]}
         self._kept = {name: self._kept[name] for name in names}
@@ -130,4 +132,13 @@ class Generations:
         self.folder.remove(match.string for match in sorted(spare, key=lambda m: m["kind"] != "manifest"))
 
     def _listing(self) -> list[re.Match[str]]:
-        return [match for name in sorted(self.folder.sizes()) if (match := _NAME.fullmatch(name))]
+        return _ours(self.folder.sizes())
+
+    def _check_present(self, manifest: Manifest, sizes: dict[str, int]) -> None:
+        for file in manifest.files:
+            if sizes.get(file.name) != file.size:
+                raise Damaged(f"{file.name} in {self.folder.location} is missing or cut short")
+
+
+def _ours(names: Iterable[str]) -> list[re.Match[str]]:
+    return [match for name in sorted(names) if (match := _NAME.fullmatch(name))]

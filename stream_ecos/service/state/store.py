@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 import fsspec
 import msgspec
@@ -83,7 +83,7 @@ class Folder:
                 self._fs.rm_file(f"{self._path}/{name}")
 
     @contextmanager
-    def _create_local(self, path: str, mode: str) -> Iterator[object]:
+    def _create_local(self, path: str, mode: str) -> Iterator[IO[bytes]]:
         draft = Path(f"{path}.part")
         _make_durably(draft.parent)
         try:

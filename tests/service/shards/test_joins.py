@@ -65,9 +65,10 @@ def test_what_finds_no_partner_expires_by_record_time_and_is_counted(tmp_path):
     assert bench.model().n_learned == 0
 
 
-def test_one_stamp_from_the_future_expires_nothing(tmp_path):
-    now = int(time.time() * 1000)
-    bench = bench_in(tmp_path).feed([row(1), row(2), label(1)], timestamps=[now, 1000 * now, now])
+@pytest.mark.parametrize(("usual", "odd"), [(1, 1000), (0.9, 1)], ids=["from the future", "in a backfill"])
+def test_one_stamp_far_ahead_expires_nothing(tmp_path, usual, odd):
+    stamps = [int(time.time() * 1000 * factor) for factor in (usual, odd, usual)]
+    bench = bench_in(tmp_path).feed([row(1), row(2), label(1)], timestamps=stamps)
     assert (bench.model().n_learned, bench.unjoined) == (1, {})
 
 
@@ -114,7 +115,15 @@ def test_a_flat_late_label_may_carry_fields_of_its_own(tmp_path):
     rows = [{"id": i, "x": i, "y": 1, "shop": "s"} for i in range(5)]
     labels = [{"id": i, "label": "a", "labelled_at": 1.7e9} for i in range(5)]
     echo, whole = labels[2] | {"shop": "s"}, rows[3] | {"label": "a"}
-    records = [*rows[:4], labels[0], labels[0], labels[1], echo, whole, labels[4], rows[4]]
+    records = [*rows[:4], labels[0], labels[0], labels[1], echo, whole, rows[4], labels[4]]
     bench = bench_in(tmp_path, records__layout="flat").feed(records)
-    assert bench.outcomes == {"predicted": 4, "joined": 4, "duplicate": 1, "learned": 1, "waiting": 1}
+    assert bench.outcomes == {"predicted": 5, "joined": 4, "duplicate": 1, "learned": 1}
     assert (sorted(bench.model().feature_names), bench.model().n_learned) == (["shop", "x", "y"], 5)
+
+
+def test_a_sparse_flat_row_is_not_taken_for_a_label(tmp_path):
+    records = [{"id": "q", "w0": 1}, *({"id": i, f"w{i}": 1, "label": "a"} for i in range(20))]
+    assert bench_in(tmp_path, records__layout="flat").feed(records).outcomes == {
+        "predicted": 1,
+        "learned": 20,
+    }

@@ -121,6 +121,14 @@ def test_a_damaged_newest_generation_falls_back_and_says_so(tmp_path, unbroken, 
     assert models(Bench(tmp_path, **TIGHT)) == unbroken
 
 
+def test_a_file_that_vanishes_under_its_owner_stops_it_before_any_clean_up(tmp_path):
+    bench = three_generations(tmp_path)
+    max(tmp_path.glob("*/*.models")).unlink()
+    with pytest.raises(StateError, match="is missing or cut short"):
+        feed_to(bench, 201).checkpoint()
+    assert Bench(tmp_path, **TIGHT).shard.offsets["t", 0] == 150
+
+
 def test_state_with_no_whole_generation_is_refused(tmp_path):
     three_generations(tmp_path)
     for manifest in tmp_path.glob("*/*.manifest"):
