@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 import stream_ecos
-from stream_ecos.cli.output import progress
+from stream_ecos.cli.output import note, progress
 from stream_ecos.errors import InputError
 from stream_ecos.tables import Table
 from stream_ecos.tables.values import LOOKS_NUMERIC
 
 CHUNK = 8192
+_SLOW_CELLS = 300_000
 
 
 @dataclass
@@ -90,6 +91,10 @@ def run_ours(model: Any, table: Table, fine: bool) -> Run:
 def run_river(table: Table, regression: bool) -> list[Run]:
     from river import compose, forest, neighbors, preprocessing, tree
 
+    table = _without_ids(table)
+    if len(table) * len(table.names) > _SLOW_CELLS:
+        note("river's models may take minutes on a file of this size; --rows N uses only its start")
+
     def scaled(model: Any) -> Any:
         if table.matrix is not None:
             return preprocessing.StandardScaler() | model
@@ -112,6 +117,19 @@ def run_river(table: Table, regression: bool) -> list[Run]:
             "KNNClassifier": scaled(neighbors.KNNClassifier(engine=search)),
         }
     return [_run_peer(f"river {name}", peer, table, regression) for name, peer in peers.items()]
+
+
+def _without_ids(table: Table) -> Table:
+    """Text that seldom repeats tells river's models nothing, and their time grows with its square."""
+    ids = [
+        name
+        for name, column in zip(table.names, table.features.columns, strict=True)
+        if column.type == "string" and len(column.unique()) > max(100, len(table) // 2)
+    ]
+    if not ids or ids == table.names:
+        return table
+    note(f"river's models do not get {', '.join(map(repr, ids))}, whose text seldom repeats")
+    return replace(table, features=table.features.drop_columns(ids))
 
 
 def _run_peer(name: str, peer: Any, table: Table, regression: bool) -> Run:

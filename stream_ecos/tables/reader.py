@@ -53,10 +53,12 @@ def read_table(
     with _naming(path):
         form, raw, notes, separator = _load(Path(path), label or "label")
         names = raw.column_names
-        if label or "label" in map(fold, names) or (labelled and form != "arff"):
+        if label or "label" in map(fold, names):
             label = _find(names, label or "label", "--label")
         elif form == "arff":
             label = names[-1]
+        elif labelled:
+            raise TableError(f"it has no column 'label'; with --label, choose one of {_listed(names)}")
         key = key and _find(names, key, "--key")
         dropped = {name for wanted in drop for name in _find_all(names, wanted, "--drop")}
         text = {name for wanted in categories for name in _find_all(names, wanted, "--category")}

@@ -72,4 +72,4 @@ def test_an_ascii_terminal_still_gets_its_message(tmp_path):
     (tmp_path / "d.csv").write_text("größe,art\n1,x\n", "utf-8")
     command = [Path(sys.executable).with_name("stream-ecos"), "evaluate", tmp_path / "d.csv"]
     done = subprocess.run(command, capture_output=True, env={"PYTHONIOENCODING": "ascii"})
-    assert done.stderr.endswith(b"it has 'gr\\xf6\\xdfe', 'art'\n")
+    assert done.stderr.endswith(b"one of 'gr\\xf6\\xdfe', 'art'\n")

@@ -76,3 +76,12 @@ def test_prepared_frames_can_be_evaluated(cli):
 @pytest.mark.parametrize("scenario", ["bursts", "corrupt", "label-noise", "late-labels"])
 def test_scenarios_of_faults_play_on_a_table_without_speakers(cli, scenario):
     assert sum(phase["rows"] for phase in cli(f"simulate {scenario} data.csv --json").json["phases"]) > 540
+
+
+def test_a_column_of_ids_changes_nothing_for_rivers_models(cli):
+    lines = Path("data.csv").read_text().splitlines()[:201]
+    Path("ids.csv").write_text("".join(f"ref{number},{line}\n" for number, line in enumerate(lines)))
+    kept, dropped = (cli(f"evaluate ids.csv --compare --json {flags}") for flags in ("", "--drop ref0"))
+    assert "do not get 'ref0'" in kept.err
+    scores = [[run["accuracy"] for run in outcome.json["compared"]] for outcome in (kept, dropped)]
+    assert scores[0] == scores[1]

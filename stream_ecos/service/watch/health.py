@@ -8,7 +8,7 @@ State = Literal["starting", "connecting", "restoring", "standby", "running", "st
 
 _WHY_NOT_READY = {
     "starting": "starting",
-    "connecting": "not in touch with the broker",
+    "connecting": "not in touch with the broker, or waiting for the topic to exist",
     "restoring": "restoring from the checkpoint",
     "standby": "standing by: no partition is assigned to this instance",
     "stopping": "stopping",
