@@ -36,7 +36,7 @@ RECORDS = [{"features": x, "label": y} for x, y in zip(ROWS, CORPUS.labels, stri
 @contextmanager
 def running(broker, topic):
     with tempfile.TemporaryDirectory() as folder:
-        daemon = Daemon(broker.address, topic, folder)
+        daemon = Daemon(broker.address, topic, folder, "--group", Path(folder).name)
         try:
             yield daemon.wait_until_ready()
         finally:
@@ -163,8 +163,8 @@ def sizes(broker):
 def flood(broker):
     """How fast a backlog is learned while eight clients ask without pause."""
     topic = broker.create_topic()
-    broker.produce(topic, RECORDS * 4)
-    nearly_all = 3.5 * len(ROWS)
+    broker.produce(topic, RECORDS * 7)
+    nearly_all = 6 * len(ROWS)
     for name, features in (("no requests", None), ("single rows", ROWS[0]), ("1,000 rows", ROWS[:1000])):
         stop = threading.Event()
 
@@ -185,7 +185,7 @@ def flood(broker):
                 time.sleep(0.2)
             learned, seconds = daemon.metric("predictions_total") - before, time.perf_counter() - started
             stop.set()
-            assert before + learned < 4 * len(ROWS), "the backlog ran out"
+            assert before + learned < 7 * len(ROWS), "the backlog ran out"
             answered = sum(client.result() for client in clients)
         print(f"{name}: {learned / seconds:.0f} records and {answered / seconds:.0f} requests a second")
 
