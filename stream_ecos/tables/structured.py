@@ -31,13 +31,16 @@ def read_json(data: bytes) -> pa.Table:
 def read_arff(data: bytes) -> pa.Table:
     from river.stream import iter_arff
 
-    lines = io.StringIO(data.decode(), newline=None)
-    parts = re.split(r"(?im)^\s*@data\s*$", lines.getvalue(), maxsplit=1)
+    # MOA ends each row with a comma.
+    text = io.StringIO(data.decode() + "\n", newline=None).getvalue().replace(",\n", "\n")
+    parts = re.split(r"(?im)^(\s*@data\s*)$", text, maxsplit=1)
+    parts[0] = re.sub(r'(?im)^(\s*@attribute\s+)"(.+?)"', r"\1'\2'", parts[0])
+    lines = io.StringIO("".join(parts))
     declared = re.findall(r"""(?im)^\s*@attribute\s+(?:'(.+?)'|(\S+))""", parts[0])
     if len(parts) < 2 or not declared:
         raise TableError("it lacks the @attribute lines or the @data line of an ARFF file")
     names = [quoted or bare for quoted, bare in declared]
-    sparse = bool(re.search(r"(?m)^\s*\{", parts[1][:100_000]))
+    sparse = bool(re.search(r"(?m)^\s*\{", parts[-1][:100_000]))
     # Only as targets do a sparse row's absent values come back as the zeros that they stand for.
     rows = (row for _, row in iter_arff(lines, target=names, sparse=sparse))
     try:

@@ -88,6 +88,12 @@ def test_lines_may_end_in_a_bare_carriage_return(tmp_path, name, text):
     assert read_table(written(tmp_path, name, text.replace("\n", "\r"))).labels == ["no", "yes"]
 
 
+def test_arff_may_have_moas_trailing_commas_and_names_in_double_quotes(tmp_path):
+    text = ARFF.replace("'wind speed'", '"wind speed"') + "1,1,no,\r\n2,1,yes,"
+    table = read_table(written(tmp_path, "d.arff", text))
+    assert (table.names, table.labels) == (["wind speed", "sky"], ["no", "yes"])
+
+
 def test_sparse_arff_tells_zero_from_missing(tmp_path):
     table = read_table(written(tmp_path, "d.arff", ARFF + "{2 yes}\n{0 ?}\n"))
     assert (table.rows(), table.labels) == ([{"wind speed": 0, "sky": "1"}, {"sky": "1"}], ["yes", "no"])
