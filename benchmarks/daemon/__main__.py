@@ -9,6 +9,6 @@ main(
         *(accuracy.speech, accuracy.speakers),
         *(speed.throughput, speed.batches, speed.latency, speed.isolation),
         *(faults.kills, faults.tuned_kills, faults.damage, faults.outages, faults.fuzz, soak.soak),
-        *(scale.group, scale.takeover, scale.keys, scale.checkpoints, scale.instances),
+        *(scale.group, scale.takeover, scale.keys, scale.crowded_keys, scale.checkpoints, scale.instances),
     ],
 )

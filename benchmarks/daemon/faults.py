@@ -30,7 +30,8 @@ from tests.service.samples import with_late_labels
 GA_OFF = QUICK | {"optimiser__enabled": False}
 GA_ON = QUICK | {f"optimiser__{name}": 300 for name in ("window_rows", "every_rows", "trial_rows")}
 GA_ON |= {"optimiser__population": 8, "optimiser__generations": 3}
-"""Short runs, one after another, so that faults meet every stage of a promotion."""
+GA_ON |= {"model__parameters": {"max_nodes": 256, "active_nodes": 1, "relevance_rate": 0, "linear_rate": 0}}
+"""Short runs, one after another and from a poor start, so that faults meet every stage of a promotion."""
 HEADER = [
     "GA",
     "Faults",
@@ -144,10 +145,10 @@ def suffer(data, fault, times, settings):
     return audit(ordeal.topic, ordeal.folder, settings, times)
 
 
-def side_by_side(data, title, *cases):
+def side_by_side(data, title, *cases, at_once=4):
     """Each case is a fault, how many times it strikes, and the settings."""
     kafka(), frames(data)
-    with ThreadPoolExecutor(len(cases)) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         show(title, HEADER, pool.map(lambda case: suffer(data, *case), cases))
 
 
@@ -156,7 +157,8 @@ def kills(data):
 
 
 def tuned_kills(data):
-    side_by_side(data, "kill -9", *[(Ordeal.kill, 17, GA_ON)] * 3)
+    """Each model is killed only a few times, since a young one has the most to gain from the GA."""
+    side_by_side(data, "kill -9", *[(Ordeal.kill, 6, GA_ON)] * 6, at_once=2)
 
 
 def damage(data):

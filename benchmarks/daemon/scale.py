@@ -1,6 +1,5 @@
 """Many keys and many instances."""
 
-import itertools
 import json
 import random
 import signal
@@ -130,14 +129,19 @@ def _committed(topic):
     return sum(each.offset for each in offsets.values())
 
 
-def keys(data):
+def keys(data, partitions=PARTITIONS):
     """Default settings. The peak is that of the daemon and its worker, up to the last checkpoint."""
     values = list(map(encode, spoken(data, 40 * KEYS)))
-    single = _backlog(values, PARTITIONS)[1]
-    many = (_backlog(values, partitions, model__per="key")[1] for partitions in (PARTITIONS, 3, 1))
-    lines = ([*line, 100 * line[-1] / single[-1]] for line in itertools.chain([single], many))
+    single = _backlog(values, partitions)[1]
+    many = _backlog(values, partitions, model__per="key")[1]
+    lines = ([*line, 100 * line[-1] / single[-1]] for line in (single, many))
     header = ["Partitions", "Models", "In memory", "Peak MB", "Records a second", "% of one model"]
     show(f"{len(values):,} records with {KEYS:,} keys", header, lines)
+
+
+def crowded_keys(data):
+    """All in one partition, whose models do not fit in memory."""
+    keys(data, partitions=1)
 
 
 def checkpoints(data):

@@ -39,20 +39,21 @@ def throughput(data):
     values = list(map(encode, spoken(data, RECORDS)))
     named = list(map(encode, spoken(data, RECORDS // 2, named=True)))
     baseline_rate("bare", values[: RECORDS // 4])  # so that the broker's code is compiled
-    rates = {
-        "kafka-python, poll and send only": baseline_rate("bare", values),
-        "stream-ecos": daemon_rate(values),
-        "stream-ecos, GA off": daemon_rate(values, optimiser__enabled=False),
-        "stream-ecos, named features": daemon_rate(named),
-        "confluent-kafka and ARFClassifier": baseline_rate("forest", values[:3000]),
+    programs = {
+        "kafka-python, poll and send only": lambda: baseline_rate("bare", values),
+        "stream-ecos": lambda: daemon_rate(values),
+        "stream-ecos, GA off": lambda: daemon_rate(values, optimiser__enabled=False),
+        "stream-ecos, named features": lambda: daemon_rate(named),
+        "confluent-kafka and ARFClassifier": lambda: baseline_rate("forest", values[:3000]),
     }
-    bare, *_, forest = rates.values()
-    lines = ([name, round(each), 100 * each / bare, each / forest] for name, each in rates.items())
-    show(
-        "One JSON vector a record",
-        ["Program", "Records a second", "% of the bare loop", "Times the forest"],
-        lines,
+    rounds = np.array([[measure() for measure in programs.values()] for _ in range(3)])
+    rates = np.median(rounds, axis=0)
+    lines = (
+        [name, round(each), f"{min(all_):.0f} to {max(all_):.0f}", 100 * each / rates[0], each / rates[-1]]
+        for name, each, all_ in zip(programs, rates, rounds.T, strict=True)
     )
+    header = ["Program", "Records a second", "Range of three", "% of the bare loop", "Times the forest"]
+    show("One JSON vector a record", header, lines)
 
 
 def batches(data):

@@ -1,10 +1,11 @@
 """Writing predictions and dead letters, and knowing how many the broker has confirmed."""
 
+import time
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from kafka import errors
+from kafka import TopicPartition, errors
 
 from stream_ecos.service.clients import PRODUCER, BrokerError, Clients
 from stream_ecos.service.records.decoder import MAX_KEY_BYTES
@@ -74,12 +75,25 @@ class Outbox:
 
     def pump(self) -> None:
         """Hand the producer what is queued, and count what it has delivered. Raises if any was refused."""
-        unsent, sent, send = self._unsent, self._sent, self._producer.send
+        unsent, sent = self._unsent, self._sent
+        checked: dict[int, TopicPartition] = {}
+        now, stamp = time.monotonic(), round(time.time() * 1000)
         try:
             while unsent:
-                message = unsent[0]
-                size = _MESSAGE_OVERHEAD_BYTES + len(message[1]) + len(message[2] or b"")
-                sent.append((send(*message), size))
+                topic, value, key, headers, partition = unsent[0]
+                if headers is None and partition in checked:
+                    # `send` spends a third of its time on checks that one answer has passed for all the rest.
+                    future, full, new, _ = self._producer._accumulator.append(
+                        checked[partition], stamp, key, value, [], now
+                    )
+                    if full or new:
+                        self._producer._sender.wakeup()
+                else:
+                    future = self._producer.send(topic, value, key, headers, partition)
+                    if headers is None and not future.is_done:
+                        checked[partition] = TopicPartition(topic, partition)
+                size = _MESSAGE_OVERHEAD_BYTES + len(value) + len(key or b"")
+                sent.append((future, size))
                 self._bytes += size
                 unsent.popleft()
         except (errors.KafkaTimeoutError, ValueError):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_ecos.service.records.documents import parse_json, parse_msgpack
+from stream_ecos.service.records.plain import PlainReader
 from stream_ecos.service.records.reasons import Reason, Rejection
 from stream_ecos.service.records.record import Record, Source
 from stream_ecos.service.records.values import (
@@ -31,6 +32,7 @@ class Decoder:
         self._settings = settings.records
         self._parse = parse_json if settings.records.format == "json" else parse_msgpack
         self._read_label = read_target if settings.model.regression else read_label
+        self._read_plain = PlainReader(settings).read
         self._labels_topic = settings.kafka.labels_topic
         self._flat = settings.records.layout == "flat"
         self._label, self._id = settings.records.label_field, settings.records.id_field
@@ -48,6 +50,8 @@ class Decoder:
                 raise Rejection(Reason.TOO_LARGE, f"{len(value)} bytes, but records.max_bytes is {limit}")
             if source.key is not None and len(source.key) > MAX_KEY_BYTES:
                 raise Rejection(Reason.TOO_LARGE, f"the key has more than {MAX_KEY_BYTES} bytes")
+            if source.topic != self._labels_topic and (plain := self._read_plain(source, value)):
+                return plain
             return self._read(source, self._parse(value))
         except Rejection as rejection:
             record = Record(source)

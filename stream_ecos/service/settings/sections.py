@@ -147,7 +147,7 @@ class ModelSettings(_Section):
         default=None, description="A saved model (path or URL) that each new one starts from."
     )
     max_keys: int = Field(default=100_000, gt=0, description="The most models in one partition.")
-    max_megabytes: float = Field(default=450, gt=0, description="Beyond this, idle models leave memory.")
+    max_megabytes: float = Field(default=350, gt=0, description="Beyond this, idle models leave memory.")
 
     @field_validator("parameters")
     @classmethod
