@@ -81,7 +81,13 @@ def run(
             monitor.set_state("stopping")
             membership.leave()
             wait([*waiter.watched, *map(in_background, closers)], _CLOSE_SECONDS)
-    log.info("Stopped")
+    status = monitor.status()
+    totals = {
+        "records": dict(+monitor.records),
+        "learned": status.learned,
+        "accuracy": status.overall_accuracy,
+    }
+    log.info("Stopped", extra=totals)
 
 
 def _tune_interpreter() -> None:

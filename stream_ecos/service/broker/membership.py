@@ -55,6 +55,7 @@ class Membership(ConsumerRebalanceListener):
         self._commits: dict[TopicPartition, OffsetAndMetadata] = {}
         self._commits_lock = threading.Lock()
         self._contact = self._surveyed = -float("inf")
+        self._missing = ""
         self._rejoin = threading.Event()
         self._leave = threading.Event()
 
@@ -97,7 +98,11 @@ class Membership(ConsumerRebalanceListener):
         except (errors.RetriableError, errors.UnknownBrokerIdError, MissingTopic) as error:
             if isinstance(error, MissingTopic) and not self._wait_for_topics:
                 raise
-            log.warning("Waiting for the broker: %s", error)
+            if not isinstance(error, MissingTopic):
+                log.warning("Waiting for the broker: %s", error)
+            elif str(error) != self._missing:
+                self._missing = str(error)
+                log.warning("Waiting: %s", error)
             self._leave.wait(0.5)
         except errors.InconsistentGroupProtocolError:
             raise BrokerError(
