@@ -28,8 +28,8 @@ from tests.service.audit import (
 from tests.service.samples import with_late_labels
 
 GA_OFF = QUICK | {"optimiser__enabled": False}
-GA_ON = QUICK | {f"optimiser__{name}": 300 for name in ("window_rows", "every_rows", "trial_rows")}
-GA_ON |= {"optimiser__population": 8, "optimiser__generations": 3}
+GA_ON = QUICK | {f"optimiser__{name}": 900 for name in ("window_rows", "every_rows", "trial_rows")}
+GA_ON |= {"optimiser__population": 10, "optimiser__generations": 4}
 GA_ON |= {"model__parameters": {"max_nodes": 256, "active_nodes": 1, "relevance_rate": 0, "linear_rate": 0}}
 """Short runs, one after another and from a poor start, so that faults meet every stage of a promotion."""
 HEADER = [
@@ -98,7 +98,7 @@ class Ordeal:
         self.daemon.wait_for(lambda: "Listening" in self.daemon.log)
 
     def _wait_a_while(self):
-        time.sleep(random.uniform(0, 7 if self.settings is GA_ON else 2))
+        time.sleep(random.uniform(0, 5 if self.settings is GA_ON else 2))
         assert self.daemon.process.poll() is None, self.daemon.log
 
     def _wait_for_checkpoints(self):
@@ -109,6 +109,12 @@ class Ordeal:
         """One kill in ten may strike during the start and the restore."""
         if random.random() < 0.9:
             self.daemon.wait_for(lambda: "Learning" in self.daemon.log)
+            if self.settings is GA_ON:  # the worker takes longer to start than most waits last
+                self.daemon.wait_for(
+                    lambda: (
+                        '"optimising":true' in self.daemon.get("/status")[1] or "Optimiser" in self.daemon.log
+                    )
+                )
         self._wait_a_while()
         self.daemon.kill()
         self._start()
@@ -124,6 +130,7 @@ class Ordeal:
         (worker,) = self.daemon.wait_for(lambda: list(filter(is_running, children(self.daemon))))
         self._wait_a_while()
         os.kill(worker, signal.SIGKILL)
+        self.daemon.wait_for(lambda: not is_running(worker))
         self._wait_for_checkpoints()
 
     def kill_broker(self):
@@ -137,7 +144,7 @@ class Ordeal:
 def suffer(data, fault, times, settings):
     ordeal = Ordeal(settings)
     try:
-        with feeding(data, ordeal.topic, 400):
+        with feeding(data, ordeal.topic, 1500 if settings is GA_ON else 400):
             for _ in range(times):
                 fault(ordeal)
     finally:

@@ -48,7 +48,7 @@ def _churn(data, settings, keys, rounds=2):
     with ExitStack() as stack:
         members = [stack.enter_context(running(topic, folder=folder, **settings)) for _ in range(3)]
         _balanced(members)
-        with feeding(data, topic, 400, keys):
+        with feeding(data, topic, 1000, keys):
             for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP) * rounds:
                 time.sleep(moments.uniform(1, 3))
                 (victim := members.pop(moments.randrange(3))).process.send_signal(number)

@@ -12,7 +12,7 @@ Partition = tuple[str, int]
 _POLLS = {
     "topic": {"max_poll_records": 2500},
     "key": {
-        "max_poll_records": 20_000,
+        "max_poll_records": 30_000,
         "max_partition_fetch_bytes": 16 * 2**20,
         "fetch_max_bytes": 16 * 2**20,
     },

@@ -59,8 +59,8 @@ class Models:
         return slot
 
     def bring(self, keys: Iterable[Key], deadline: float) -> int:
-        """Load models in turn, until `deadline` or an eighth of their memory. Returns how many keys are served."""
-        room, count, new = self._settings.model.max_megabytes * 2**20 / 8, 0, set()
+        """Load models in turn, until `deadline` or a fifth of their memory. Returns how many keys are served."""
+        room, count, new = self._settings.model.max_megabytes * 2**20 / 5, 0, set()
         for key in keys:
             if key not in self.resident and key not in new:
                 if room <= 0 or time.monotonic() > deadline:

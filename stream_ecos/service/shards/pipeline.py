@@ -74,19 +74,7 @@ class Pipeline:
         self._seen_a_label, self._unlabelled = bool(models.keys or context.settings.kafka.labels_topic), 0
 
     def process(self, records: list[Record]) -> None:
-        work: dict[Key, list[Record]] = {}
-        for record in records:
-            if record.outcome is None:
-                key = record.source.key if self._per_key else None
-                try:
-                    if key not in self._models.keys:
-                        self._check_new(key, record)
-                    elif self._flat and self._joins.nbytes and self._is_only_a_label(key, record):
-                        record.rows = ()
-                    if self._plan_rows(key, record) if record.rows else self._plan_labels(key, record):
-                        work.setdefault(key, []).append(record)
-                except Rejection as rejection:
-                    record.reject(rejection)
+        work = self._plan(records)
         rows_each = sum(len(record.ids) for record in records) / max(len(work), 1)
         with self._meanwhile(rows_each), self._monitor.models_lock:
             for key, queue in work.items():
@@ -96,6 +84,33 @@ class Pipeline:
         self._deliver(records)
         if not self._seen_a_label:
             self._look_for_labels(records)
+
+    def _plan(self, records: list[Record]) -> dict[Key, list[Record]]:
+        work: dict[Key, list[Record]] = {}
+        learning: dict[Key, Slot] = {}  # while nothing waits to be joined, one more vector needs no planning
+        for record in records:
+            if record.outcome is not None:
+                continue
+            key = record.source.key if self._per_key else None
+            if key in learning and record.width and record.label_type and not record.batch:  # noqa: SIM102
+                if self._regression or record.labels[0] in learning[key].classes:
+                    record.outcome = "learned"
+                    work[key].append(record)
+                    continue
+            try:
+                if key not in self._models.keys:
+                    self._check_new(key, record)
+                elif self._flat and self._joins.nbytes and self._is_only_a_label(key, record):
+                    record.rows = ()
+                if self._plan_rows(key, record) if record.rows else self._plan_labels(key, record):
+                    work.setdefault(key, []).append(record)
+            except Rejection as rejection:
+                record.reject(rejection)
+            if self._joins.nbytes:
+                learning.clear()
+            elif record.outcome == "learned":
+                learning[key] = self._models.resident[key]
+        return work
 
     def overrule(self, records: list[Record]) -> None:
         """Undo records that were taken on trust, and dead-letter them after all."""
