@@ -3,4 +3,7 @@
 from benchmarks.ga import online, paper
 from benchmarks.streams import main
 
-main(__doc__, [paper.speed, paper.tables, online.on_and_off, online.rescue, online.gate])
+main(
+    __doc__,
+    [paper.speed, paper.tables, online.on_and_off, online.rescue, online.gate, online.gate_on_streams],
+)

@@ -9,7 +9,8 @@ import numpy as np
 from benchmarks.learner.rivals import percent
 from benchmarks.streams import Stream, generated, shared, show, with_mean
 from stream_ecos import SECoSClassifier, SelfOptimisingClassifier
-from tests.tuning.offers import share_promoted
+from stream_ecos.tuning.settings import TuningSettings
+from tests.tuning.offers import is_promoted, share_promoted
 
 BAD = {
     "active_nodes": 1,
@@ -87,3 +88,28 @@ def gate(_: Path) -> None:
         *(f"{p:+} points, {s:g} of the size" for p, s in offers),
     ]
     show("Percent of 1,000 simulated challengers promoted", header, lines)
+
+
+def gate_on_streams(data: Path) -> None:
+    """Real models' errors: the default's, and those of whichever handicapped one is nearest to 2 points worse."""
+    handicaps = [{"max_nodes": round(4096 * 0.8**step)} for step in range(1, 24)]
+    handicaps += [{"active_nodes": n, "linear_rate": 0.0} for n in (1, 2, 3, 4, 6, 8, 16)]
+    handicaps += [{"linear_rate": rate} for rate in (0.003, 0.01, 0.03, 1.5, 3, 6)]
+    handicaps += [{"relevance_rate": rate} for rate in (0, 0.0003, 0.001, 0.003)]
+
+    def lines() -> Iterator[list[Any]]:
+        for stream in _streams(data):
+            good, *others = (
+                (SECoSClassifier(**handicap).test_then_train(stream.X, stream.y) != stream.y)[2000:]
+                for handicap in ({}, *handicaps)
+            )
+            poor = min(others, key=lambda errors: abs(errors.mean() - good.mean() - 0.02))
+            starts = np.linspace(0, len(good) - TuningSettings().trial_rows, 100).astype(int)
+            shares = (
+                float(100 * np.mean([is_promoted(live[i:], rival[i:], size) for i in starts]))
+                for live, rival, size in ((good, poor, 1.0), (good, poor, 0.5), (poor, good, 1.0))
+            )
+            yield [stream.name, float(100 * (poor.mean() - good.mean())), *shares]
+
+    header = ["Stream", "Gap, points", "Worse", "Worse, half the size", "Better"]
+    show("Percent promoted, over trials that start at 100 places", header, with_mean(lines()))

@@ -84,11 +84,17 @@ def memory(_: Path) -> None:
             y = np.where(rng.random(len(y)) < 0.2, rng.integers(39, size=len(y)), y)
             right = np.mean(model.test_then_train(X, y) == y)
             if block in (10, 100, 500, 1000):
-                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-                yield [f"{model.n_learned:,}", model.n_nodes, model.nbytes / 1e6, peak, float(100 * right)]
+                resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+                yield [
+                    f"{model.n_learned:,}",
+                    model.n_nodes,
+                    model.nbytes / 1e6,
+                    resident,
+                    float(100 * right),
+                ]
 
     show(
         "78 features, 39 classes, a fifth of the labels random",
-        ["Rows", "Nodes", "Model, MB", "Peak process, MB", "Accuracy"],
+        ["Rows", "Nodes", "Model, MB", "Process, MB", "Accuracy"],
         lines(),
     )
