@@ -1,10 +1,12 @@
 """Starting and stopping the daemon."""
 
 import gc
+import itertools
 import logging
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Collection
 from concurrent.futures import wait
 from contextlib import suppress
@@ -33,6 +35,7 @@ from stream_ecos.service.watch.server import HttpServer
 
 log = logging.getLogger(__name__)
 _CLOSE_SECONDS = 1.5
+_COLLECT_SECONDS = 2
 
 
 def run(
@@ -94,6 +97,14 @@ def _tune_interpreter() -> None:
     gc.freeze()  # each full collection would otherwise visit all that numba and river imported
     gc.set_threshold(100_000)  # a poll's objects are gone before they are looked at
     sys.setswitchinterval(0.0005)  # the loop soon gets the GIL back from the errands
+    in_background(_collect_garbage)
+
+
+def _collect_garbage() -> None:
+    """The threshold counts objects, so it would let a few that hold whole models pile up for days."""
+    for turn in itertools.count(1):
+        time.sleep(_COLLECT_SECONDS)
+        gc.collect(1 if turn % 30 else 2)
 
 
 def _stop_on_signals() -> threading.Event:

@@ -174,7 +174,8 @@ class Shard:
         manifest.generation, manifest.written = self.generations.last + 1, time.time()
         manifest.shape, manifest.pending = self.shape.state(), len(self.joins.waiting.entries)
         manifest.clocks = [(*partition, *clock) for partition, clock in self.joins.clocks.items()]
-        stale = sum(file.size for file in manifest.journal) > 2 * self.joins.nbytes
+        sizes = [file.size for file in manifest.journal] or [0]  # the first file holds whole tables
+        stale = sum(sizes) > min(2 * self.joins.nbytes, 2 * sizes[0] + 2**20)
         if rewrite := stale or len(manifest.journal) >= _MAX_JOURNAL_FILES:
             manifest.journal = []
         self.models.freeze()
