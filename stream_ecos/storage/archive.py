@@ -31,22 +31,24 @@ class _Contents(msgspec.Struct):
     arrays: list[tuple[list[str | int], str, list[int]]]  # path in the tree, dtype, shape
 
 
+def _without_arrays(
+    branch: dict[str, Any], path: list[str | int], found: list[tuple[list[str | int], np.ndarray]]
+) -> dict[str, Any]:
+    kept = {}
+    for key, value in branch.items():
+        if isinstance(value, np.ndarray):
+            found.append(([*path, key], value))
+        else:
+            kept[key] = _without_arrays(value, [*path, key], found) if isinstance(value, dict) else value
+    return kept
+
+
 def pack(tree: dict[str, Any]) -> bytes:
     """Serialise `tree`. Arrays may be values of dicts, at any depth of dicts; the rest must be JSON."""
-    index: list[tuple[list[str | int], str, list[int]]] = []
-    buffers: list[bytes] = []
-
-    def without_arrays(branch: dict[str, Any], path: list[str | int]) -> dict[str, Any]:
-        kept = {}
-        for key, value in branch.items():
-            if isinstance(value, np.ndarray):
-                index.append(([*path, key], value.dtype.str, list(value.shape)))
-                buffers.append(value.tobytes())
-            else:
-                kept[key] = without_arrays(value, [*path, key]) if isinstance(value, dict) else value
-        return kept
-
-    text = msgspec.json.encode(_Contents(without_arrays(tree, []), index))
+    found: list[tuple[list[str | int], np.ndarray]] = []
+    rest = _without_arrays(tree, [], found)
+    text = msgspec.json.encode(_Contents(rest, [(path, a.dtype.str, list(a.shape)) for path, a in found]))
+    buffers = [array.tobytes() for _, array in found]
     body = b"".join([_HEADER.pack(_MAGIC, FORMAT_VERSION, len(text)), text, *buffers])
     return body + _CHECKSUM.pack(crc32c(body))
 
