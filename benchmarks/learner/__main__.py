@@ -6,4 +6,4 @@ from benchmarks.streams import main
 ACCURACY = accuracy.seven, accuracy.river_sets, accuracy.unseen, accuracy.regression
 ORDER = order.late_labels, order.sorted_rows, order.first_speakers
 
-main(__doc__, [*ACCURACY, *ORDER, cost.speed, cost.scaling, cost.memory])
+main(__doc__, [*ACCURACY, *ORDER, cost.speed, cost.every_peer, cost.scaling, cost.memory])

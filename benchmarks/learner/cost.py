@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import gmean
 
 from benchmarks.learner.rivals import RIVER, external, row_by_row
-from benchmarks.streams import shared, show, with_mean
+from benchmarks.streams import Stream, shared, show, with_mean
 from stream_ecos import SECoSClassifier
 
 PREFIX = 1000
@@ -22,9 +22,14 @@ def _rate(model: SECoSClassifier, X: Any, y: Any) -> float:
     return len(y) / (time.perf_counter() - start)
 
 
-def speed(data: Path) -> None:
+def _after_warming_up(data: Path) -> list[Stream]:
     streams = shared(data)
     _rate(SECoSClassifier(), streams[0].X[:10], streams[0].y[:10])
+    return streams
+
+
+def speed(data: Path) -> None:
+    streams = _after_warming_up(data)
 
     def lines() -> Iterator[list[Any]]:
         for s in streams:
@@ -35,8 +40,10 @@ def speed(data: Path) -> None:
     header = ["Stream", "ARFClassifier", "SECoS, dicts", "SECoS, batch", "Dicts, times", "Batch, times"]
     show("Thousand rows a second, whole streams; geometric mean", header, with_mean(lines(), gmean))
 
+
+def every_peer(data: Path) -> None:
     rates: dict[str, list[float]] = {}
-    for s in (stream.head(PREFIX) for stream in streams):
+    for s in (stream.head(PREFIX) for stream in _after_warming_up(data)):
         measured = {"SECoS, batch": _rate(SECoSClassifier(), s.X, s.y)}
         measured |= {
             name: row_by_row(make(), s)[1]
