@@ -30,11 +30,13 @@ def _outcomes(network: Network, labels: Labels, nodes: Any) -> tuple[str, np.nda
 
 
 def relevances(network: Network, features: Features) -> dict[Any, float]:
-    """A feature that has never varied has no part in the distance, and so a relevance of 0."""
-    table = network.learned["feature_table"]
-    parts = table[layout.RELEVANCE].astype(np.float64)
-    if network.state["adaptive"] and table[layout.INVERSE].any():
-        parts *= table[layout.INVERSE] > 0
+    """A feature that every node holds, and that has never varied, has no part in the distance: its relevance is 0."""
+    learned = network.learned
+    parts = learned["feature_table"][layout.RELEVANCE].astype(np.float64)
+    varied = learned["feature_table"][layout.INVERSE] > 0
+    varied[~varied] = np.isnan(learned["incoming"][:, ~varied]).any(axis=0)
+    if network.state["adaptive"] and varied.any():
+        parts *= varied
     parts /= parts.sum()
     return {features.names[i]: float(parts[i]) for i in np.argsort(-parts, kind="stable")}
 

@@ -235,6 +235,6 @@ class Features:
 
 
 def count_rows(rows: Any) -> int:
-    if isinstance(rows, Mapping | str) or not hasattr(rows, "__len__"):
+    if isinstance(rows, Mapping | str) or not hasattr(rows, "__len__") or hasattr(rows, "toarray"):
         raise InputError(f"expected a frame, a 2-D array or a list of dicts, not a {type(rows).__name__}")
     return len(rows)

@@ -56,6 +56,10 @@ def read(net: Net, work: Work, row: np.ndarray) -> None:
             continue
         inverse, relevance = v.if_nan(x, 0.0, v.load(table, (INVERSE, i))), v.load(table, (RELEVANCE, i))
         standard = v.clip((x - v.load(table, (CENTRE, i))) * inverse, -5.0, 5.0)
+        if state.ragged:
+            # A feature that has only ever had one value, as in a sparse one-hot row, tells by being there.
+            standard = v.if_less(0.0, inverse, standard, 1.0)
+            inverse = v.if_less(0.0, inverse, inverse, v.if_nan(x, 0.0, 1.0))
         v.store(out, (SCALE, i), relevance * inverse)
         v.store(out, (ABSENT, i), v.if_less(0.0, inverse, 1.0 / inverse, 0.0))
         v.store(out, (STANDARD, i), v.if_less(1.0, v.load(table, (CAP, i)), v.if_nan(x, 0.0, standard), 0.0))

@@ -176,3 +176,12 @@ def test_bad_input_names_its_cause_and_changes_nothing(call, message):
     with pytest.raises(InputError, match=message):
         call(model)
     assert snapshot(model) == before
+
+
+def test_sparse_one_hot_rows_tell_by_which_features_they_have():
+    codes = np.random.default_rng(0).integers(6, size=(3000, 3))
+    rows = [{f"{column}={code}": 1 for column, code in enumerate(row)} for row in codes]
+    y = (codes[:, 0] < 3) == (codes[:, 1] < 2)
+    model = SECoSClassifier()
+    assert accuracy(model.test_then_train(rows, y), y, last=1000) > 0.98
+    assert not next(iter(model.feature_relevances)).startswith("2=")
