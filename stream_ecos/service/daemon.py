@@ -1,8 +1,10 @@
 """Starting and stopping the daemon."""
 
+import ctypes
 import gc
 import itertools
 import logging
+import platform
 import signal
 import sys
 import threading
@@ -36,6 +38,7 @@ from stream_ecos.service.watch.server import HttpServer
 log = logging.getLogger(__name__)
 _CLOSE_SECONDS = 1.5
 _COLLECT_SECONDS = 2
+_M_ARENA_MAX = -8
 
 
 def run(
@@ -53,6 +56,10 @@ def run(
     With `until_end`, return once all that the topic held at the start is processed and checkpointed.
     """
     own_process = stop is None
+    if own_process and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(
+            _M_ARENA_MAX, 1
+        )  # or each of many arenas comes to keep megabytes of its own
     stop = stop or _stop_on_signals()
     monitor = monitor or Monitor(settings.kafka.topic, settings.model.regression, settings.model.per == "key")
     clients = Clients(settings.kafka, client_overrides or ClientOverrides())

@@ -67,17 +67,6 @@ def test_it_learns_over_tls_and_the_password_appears_nowhere(secured, tmp_path):
     assert not any(PASSWORD in text for text in seen)
 
 
-@pytest.mark.parametrize("slow", [False, True])
-def test_a_wrong_password_stops_the_daemon(secured, run_to_end, monkeypatch, slow):
-    """A slow client reads the refusal together with the hang-up, and kafka-python then drops it."""
-    receive = KafkaSSLTransport._sock_recv
-    monkeypatch.setattr(
-        KafkaSSLTransport, "_sock_recv", lambda self: time.sleep(0.05 * slow) or receive(self)
-    )
-    with pytest.raises(BrokerError, match=r"refused kafka\.username, password"):
-        run_to_end("any", **secured[1] | {"kafka__password": "wrong"})
-
-
 def test_a_broker_that_no_trusted_authority_signed_is_refused(secured, tmp_path):
     settings = secured[1] | {"kafka__ca_file": None, "checkpoint__state": str(tmp_path)}
     assert "certificate verify failed" in check(settings_for(**settings))[0].text
@@ -96,3 +85,14 @@ def test_it_says_so_if_it_may_not_create_its_topics(secured, run_to_end):
         )
     with pytest.raises(BrokerError, match=f"may not create topic {topic}.predictions"):
         run_to_end(topic, **settings)
+
+
+@pytest.mark.parametrize("slow", [False, True])
+def test_a_wrong_password_stops_the_daemon(secured, run_to_end, monkeypatch, slow):
+    """A slow client reads the refusal together with the hang-up, and kafka-python then drops it."""
+    receive = KafkaSSLTransport._sock_recv
+    monkeypatch.setattr(
+        KafkaSSLTransport, "_sock_recv", lambda self: time.sleep(0.05 * slow) or receive(self)
+    )
+    with pytest.raises(BrokerError, match=r"refused kafka\.username, password"):
+        run_to_end("any", **secured[1] | {"kafka__password": "wrong"})
