@@ -8,11 +8,10 @@ import numpy as np
 
 from stream_ecos.errors import InputError
 from stream_ecos.estimators.secos import SECoS
+from stream_ecos.evolution import STREAM_SIZE_WEIGHT
 from stream_ecos.evolution.engine import Generation, Progress
 from stream_ecos.evolution.genetic import Breeder, evolve
 from stream_ecos.evolution.objectives import Dataset, Objective, PaperObjective, StreamObjective
-
-STREAM_SIZE_WEIGHT = 0.004
 
 Model = TypeVar("Model")
 Network = TypeVar("Network", bound=SECoS)

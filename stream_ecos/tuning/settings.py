@@ -4,6 +4,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from stream_ecos.evolution import STREAM_SIZE_WEIGHT
+
 
 class TuningSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -38,7 +40,9 @@ class TuningSettings(BaseModel):
         default=20, ge=1, description="Most generations in a run; it ends after 3 without a gain."
     )
     size_weight: float = Field(
-        default=0.004, ge=0, description="The error that halving the nodes is worth to the search."
+        default=STREAM_SIZE_WEIGHT,
+        ge=0,
+        description="The error that halving the nodes is worth to the search.",
     )
     trial_rows: int = Field(
         default=8000, ge=10, le=1_000_000, description="Most labelled rows that a challenger's trial takes."
