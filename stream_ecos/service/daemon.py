@@ -1,14 +1,8 @@
 """Starting and stopping the daemon."""
 
-import ctypes
-import gc
-import itertools
 import logging
-import platform
 import signal
-import sys
 import threading
-import time
 from collections.abc import Callable, Collection
 from concurrent.futures import wait
 from contextlib import suppress
@@ -23,6 +17,7 @@ from stream_ecos.service.broker.membership import Membership
 from stream_ecos.service.broker.outbox import Outbox
 from stream_ecos.service.clients import ClientOverrides, Clients, check_login, connection_failures
 from stream_ecos.service.loop import Loop, Stopped, Waiter
+from stream_ecos.service.process import tune_interpreter, use_one_arena
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.records.reasons import Reason, Rejection
 from stream_ecos.service.records.shape import mismatch
@@ -37,8 +32,6 @@ from stream_ecos.service.watch.server import HttpServer
 
 log = logging.getLogger(__name__)
 _CLOSE_SECONDS = 1.5
-_COLLECT_SECONDS = 2
-_M_ARENA_MAX = -8
 
 
 def run(
@@ -56,10 +49,8 @@ def run(
     With `until_end`, return once all that the topic held at the start is processed and checkpointed.
     """
     own_process = stop is None
-    if own_process and platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(
-            _M_ARENA_MAX, 1
-        )  # or each of many arenas comes to keep megabytes of its own
+    if own_process:
+        use_one_arena()
     stop = stop or _stop_on_signals()
     monitor = monitor or Monitor(settings.kafka.topic, settings.model.regression, settings.model.per == "key")
     clients = Clients(settings.kafka, client_overrides or ClientOverrides())
@@ -82,7 +73,7 @@ def run(
             outbox = waiter.result(in_background(Outbox, settings.kafka, clients, membership.outputs))
             closers.append(outbox.close)
             if own_process:
-                _tune_interpreter()
+                tune_interpreter()
             context = Context(
                 settings, frozenset(accept), monitor, decoder, model, outbox, Errands(inbox, outbox).during
             )
@@ -98,20 +89,6 @@ def run(
         "accuracy": status.overall_accuracy,
     }
     log.info("Stopped", extra=totals)
-
-
-def _tune_interpreter() -> None:
-    gc.freeze()  # each full collection would otherwise visit all that numba and river imported
-    gc.set_threshold(100_000)  # a poll's objects are gone before they are looked at
-    sys.setswitchinterval(0.0005)  # the loop soon gets the GIL back from the errands
-    in_background(_collect_garbage)
-
-
-def _collect_garbage() -> None:
-    """The threshold counts objects, so it would let a few that hold whole models pile up for days."""
-    for turn in itertools.count(1):
-        time.sleep(_COLLECT_SECONDS)
-        gc.collect(1 if turn % 30 else 2)
 
 
 def _stop_on_signals() -> threading.Event:

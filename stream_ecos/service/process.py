@@ -1,0 +1,33 @@
+"""Settings of the whole process, for a daemon that has one to itself."""
+
+import ctypes
+import gc
+import itertools
+import platform
+import sys
+import time
+
+from stream_ecos.service.background import in_background
+
+_COLLECT_SECONDS = 2
+_M_ARENA_MAX = -8
+
+
+def use_one_arena() -> None:
+    """Otherwise each of glibc's many arenas comes to keep megabytes of its own."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def tune_interpreter() -> None:
+    gc.freeze()  # each full collection would otherwise visit all that numba and river imported
+    gc.set_threshold(100_000)  # a poll's objects are gone before they are looked at
+    sys.setswitchinterval(0.0005)  # the loop soon gets the GIL back from the errands
+    in_background(_collect_garbage)
+
+
+def _collect_garbage() -> None:
+    """The threshold counts objects, so it would let a few that hold whole models pile up for days."""
+    for turn in itertools.count(1):
+        time.sleep(_COLLECT_SECONDS)
+        gc.collect(1 if turn % 30 else 2)
