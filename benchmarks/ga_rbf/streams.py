@@ -4,8 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from benchmarks.learner.rivals import percent
 from benchmarks.streams import Stream, main, shared, show, with_mean
 from stream_ecos import GARBFClassifier, GARBFStreamClassifier, SECoSClassifier
 
@@ -13,16 +12,12 @@ HEAD = 500
 """Rows that the bridge's centroids are evolved on."""
 
 
-def percent(predictions: np.ndarray, labels: np.ndarray) -> float:
-    return 100 * float(np.mean(predictions == labels))
-
-
 def scored(model: Any, stream: Stream) -> tuple[float, str]:
     """Accuracy, and rows a second."""
     start = time.perf_counter()
     predictions = model.test_then_train(stream.X, stream.y)
     rate = len(stream.y) / (time.perf_counter() - start)
-    return percent(predictions, stream.y), f"{rate:,.0f}"
+    return percent(predictions, stream), f"{rate:,.0f}"
 
 
 def refits(data: Path) -> None:
@@ -39,12 +34,12 @@ def refits(data: Path) -> None:
 
 def bridge(data: Path) -> None:
     def row(stream: Stream) -> list[object]:
-        head, X, y = stream.head(HEAD), stream.X[HEAD:], stream.y[HEAD:]
+        head, rest = stream.head(HEAD), Stream(stream.name, stream.X[HEAD:], stream.y[HEAD:])
         seeded = GARBFClassifier(random_state=0).fit(head.X, head.y.tolist()).to_secos()
         trained = SECoSClassifier()
         trained.learn_many(head.X, head.y)
-        runs = [model.test_then_train(X, y) for model in (SECoSClassifier(), seeded, trained)]
-        return [stream.name, *(percent(run[:n], y[:n]) for n in (100, 500, None) for run in runs)]
+        runs = [model.test_then_train(rest.X, rest.y) for model in (SECoSClassifier(), seeded, trained)]
+        return [stream.name, *(percent(run[:n], rest.head(n)) for n in (100, 500, None) for run in runs)]
 
     starts = [f"{span}: {start}" for span in (100, 500, "All") for start in ("cold", "centroids", "rows")]
     show("A SECoS started from the centroids", ["Stream", *starts], with_mean(map(row, shared(data))))

@@ -11,9 +11,8 @@ from stream_ecos.network.recall import SILENCE, is_unfamiliar
 FEW_NODES = 16  # a larger class has a border of nodes that shields its core
 OVERRUN = 0.12  # of a new node's voice
 CLOSE = 0.75  # of the usual distance to the nearest node
-HEALING = (
-    0.01  # for each visit; a node that is contradicted as often as most nodes win loses 30 times as much
-)
+HEALING = 0.01
+"""For each visit. A node that is contradicted as often as most nodes win loses 30 times as much."""
 
 
 @kernel
