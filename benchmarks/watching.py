@@ -21,8 +21,8 @@ from confluent_kafka import Producer
 from prometheus_client import generate_latest
 
 from stream_ecos import SECoSClassifier
-from stream_ecos.service.watch.metrics import Metrics
-from stream_ecos.service.watch.monitor import Monitor
+from stream_ecos.service.metrics.collector import Metrics
+from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Tuner
 from stream_ecos_sim.corpus import read_corpus

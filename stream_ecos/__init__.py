@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_ecos.errors import StreamEcosError
-    from stream_ecos.estimators.classifier import SECoSClassifier
-    from stream_ecos.estimators.regressor import SECoSRegressor
-    from stream_ecos.evolution.optimise import optimise
-    from stream_ecos.evolution.rbf.classifier import GARBFClassifier
-    from stream_ecos.evolution.rbf.stream import GARBFStreamClassifier
+    from stream_ecos.rbf.classifier import GARBFClassifier
+    from stream_ecos.rbf.stream import GARBFStreamClassifier
+    from stream_ecos.secos.classifier import SECoSClassifier
+    from stream_ecos.secos.optimise import optimise
+    from stream_ecos.secos.regressor import SECoSRegressor
     from stream_ecos.storage.models import load, save
     from stream_ecos.tuning.wrappers import SelfOptimisingClassifier, SelfOptimisingRegressor
 
@@ -30,15 +30,15 @@ __all__ = [
 ]
 
 _MODULES = {
-    "GARBFClassifier": "evolution.rbf.classifier",
-    "GARBFStreamClassifier": "evolution.rbf.stream",
-    "SECoSClassifier": "estimators.classifier",
-    "SECoSRegressor": "estimators.regressor",
+    "GARBFClassifier": "rbf.classifier",
+    "GARBFStreamClassifier": "rbf.stream",
+    "SECoSClassifier": "secos.classifier",
+    "SECoSRegressor": "secos.regressor",
     "SelfOptimisingClassifier": "tuning.wrappers",
     "SelfOptimisingRegressor": "tuning.wrappers",
     "StreamEcosError": "errors",
     "load": "storage.models",
-    "optimise": "evolution.optimise",
+    "optimise": "secos.optimise",
     "save": "storage.models",
 }
 

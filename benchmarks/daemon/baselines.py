@@ -8,7 +8,7 @@ def bare(address, topic, count):
     """kafka-python alone, with the daemon's client settings: it decodes nothing and sends a fixed answer."""
     from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-    from stream_ecos.service.clients import CONSUMER, PRODUCER
+    from stream_ecos.service.kafka.clients import CONSUMER, PRODUCER
 
     common = {"bootstrap_servers": address, "metrics_enabled": False}
     consumer = KafkaConsumer(**common, **CONSUMER | {"auto_offset_reset": "earliest"})

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.streams import NOT_FEATURES, show, speech
 from stream_ecos import SECoSRegressor, optimise
 from stream_ecos.evolution.genetic import Breeder, Genome, Score, evolve
-from stream_ecos.evolution.objectives import PAPER_GENES, PaperObjective
+from stream_ecos.secos.objectives import PAPER_GENES, PaperObjective
 from tests.reference import Reference
 
 VOWELS = ("IH", "EH", "AE")

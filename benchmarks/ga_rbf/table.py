@@ -17,7 +17,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from benchmarks.ga_rbf.common import parser, read
 from benchmarks.streams import show
 from stream_ecos import GARBFClassifier
-from stream_ecos.evolution.rbf.baselines import NAPClassifier, RBFClassifier
+from stream_ecos.rbf.baselines import NAPClassifier, RBFClassifier
 
 NOISE = 0.5
 """Gaussian, on every value, in standard deviations of its feature. Each repeat draws it afresh."""

@@ -10,7 +10,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from stream_ecos.errors import StreamEcosError
-from stream_ecos.service.clients import check_login, connection_failures
+from stream_ecos.service.kafka.clients import check_login, connection_failures
 from stream_ecos.tables import Table
 from stream_ecos_sim.records import encode
 from stream_ecos_sim.scenario import Stage

@@ -16,7 +16,7 @@ from stream_ecos.cli.options import positive
 from stream_ecos.cli.output import say
 
 if TYPE_CHECKING:
-    from stream_ecos.service.watch.monitor import Monitor
+    from stream_ecos.service.metrics.monitor import Monitor
     from stream_ecos.tables import Table
 
 _TOPIC = "phonemes"
@@ -41,9 +41,9 @@ def demo(
 
         from stream_ecos.cli.demo_view import Show, live_view, print_summary
         from stream_ecos.service import daemon
-        from stream_ecos.service.embedded import OVERRIDES, embedded_broker
+        from stream_ecos.service.kafka.embedded import OVERRIDES, embedded_broker
+        from stream_ecos.service.metrics.monitor import Monitor
         from stream_ecos.service.settings import load_settings
-        from stream_ecos.service.watch.monitor import Monitor
         from stream_ecos_sim.corpus import read_corpus
 
         brokers = stack.enter_context(embedded_broker())
@@ -109,7 +109,7 @@ def _feed(
     """Replay the corpus, again and again if need be, and return the number of records sent."""
     from itertools import repeat
 
-    from stream_ecos.service.embedded import BACKLOG_BYTES, OVERRIDES
+    from stream_ecos.service.kafka.embedded import BACKLOG_BYTES, OVERRIDES
     from stream_ecos_sim.records import encode
     from stream_ecos_sim.replay import replay
     from stream_ecos_sim.scenario import in_order

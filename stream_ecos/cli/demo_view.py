@@ -13,7 +13,7 @@ from rich.panel import Panel
 from rich.text import Text
 
 from stream_ecos.cli.output import percent, say
-from stream_ecos.service.watch.status import Status
+from stream_ecos.service.metrics.status import Status
 
 _HEIGHT = 10
 _FLOOR = 0.5

@@ -39,7 +39,7 @@ def replay(
     assignments: options.Assignments = None,
 ) -> None:
     """Send a table or a scenario to a topic. Broker settings are those of `run`."""
-    from stream_ecos.service.clients import connection
+    from stream_ecos.service.kafka.clients import connection
     from stream_ecos.service.settings import load_settings
     from stream_ecos_sim.replay import replay as send
     from stream_ecos_sim.scenario import in_order, load_scenario, play

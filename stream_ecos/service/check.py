@@ -9,17 +9,17 @@ from typing import NoReturn
 from kafka.errors import KafkaError
 
 from stream_ecos.errors import StreamEcosError
-from stream_ecos.service.broker.survey import Survey
-from stream_ecos.service.broker.topics import MissingTopic, Topics
-from stream_ecos.service.clients import (
+from stream_ecos.service.kafka.clients import (
     BrokerError,
     ClientOverrides,
     Clients,
     check_login,
     connection_failures,
 )
+from stream_ecos.service.kafka.survey import Survey
+from stream_ecos.service.kafka.topics import MissingTopic, Topics
+from stream_ecos.service.models.learners import first_model
 from stream_ecos.service.settings import Settings
-from stream_ecos.service.shards.learners import first_model
 from stream_ecos.service.shards.resuming import (
     apply_settings,
     apply_survey,

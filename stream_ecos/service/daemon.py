@@ -9,14 +9,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from stream_ecos.estimators.learner import Rows
+from stream_ecos.learners.contract import Rows
 from stream_ecos.service.background import in_background
-from stream_ecos.service.broker.errands import Errands
-from stream_ecos.service.broker.inbox import Inbox
-from stream_ecos.service.broker.membership import Membership
-from stream_ecos.service.broker.outbox import Outbox
-from stream_ecos.service.clients import ClientOverrides, Clients, check_login, connection_failures
+from stream_ecos.service.http.server import HttpServer
+from stream_ecos.service.kafka.clients import ClientOverrides, Clients, check_login, connection_failures
+from stream_ecos.service.kafka.errands import Errands
+from stream_ecos.service.kafka.inbox import Inbox
+from stream_ecos.service.kafka.membership import Membership
+from stream_ecos.service.kafka.outbox import Outbox
 from stream_ecos.service.loop import Loop, Stopped, Waiter
+from stream_ecos.service.metrics.monitor import Monitor
+from stream_ecos.service.models.learners import first_model, warm_up
 from stream_ecos.service.process import tune_interpreter, use_one_arena
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.records.reasons import Reason, Rejection
@@ -24,11 +27,8 @@ from stream_ecos.service.records.shape import mismatch
 from stream_ecos.service.records.values import for_learner
 from stream_ecos.service.settings import Accept, Settings
 from stream_ecos.service.shards.holdings import Holdings
-from stream_ecos.service.shards.learners import first_model, warm_up
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.resuming import check_state
-from stream_ecos.service.watch.monitor import Monitor
-from stream_ecos.service.watch.server import HttpServer
 
 log = logging.getLogger(__name__)
 _CLOSE_SECONDS = 1.5

@@ -8,18 +8,18 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from stream_ecos.service.background import in_background
-from stream_ecos.service.broker.inbox import Inbox, OffsetsLost, Partition
-from stream_ecos.service.broker.membership import Assignment, Membership, Rebalance
-from stream_ecos.service.broker.outbox import Outbox
-from stream_ecos.service.broker.survey import Survey
+from stream_ecos.service.checkpoints.generations import Fenced
+from stream_ecos.service.checkpoints.store import Damaged
+from stream_ecos.service.kafka.inbox import Inbox, OffsetsLost, Partition
+from stream_ecos.service.kafka.membership import Assignment, Membership, Rebalance
+from stream_ecos.service.kafka.outbox import Outbox
+from stream_ecos.service.kafka.survey import Survey
+from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.optimiser.scheduler import Scheduler
 from stream_ecos.service.settings import Accept
 from stream_ecos.service.shards.holdings import Holdings
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.shard import Shard
-from stream_ecos.service.state.generations import Fenced
-from stream_ecos.service.state.store import Damaged
-from stream_ecos.service.watch.monitor import Monitor
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05

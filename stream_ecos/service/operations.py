@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from stream_ecos.estimators.learner import Learner
-from stream_ecos.service.shards.slot import Slot
-from stream_ecos.service.state.catalogue import Catalogue, Key
-from stream_ecos.service.state.generations import Generations, shards_in
-from stream_ecos.service.state.manifest import Manifest
-from stream_ecos.service.state.store import Folder, StateError
-from stream_ecos.service.watch.status import key_text
+from stream_ecos.learners.contract import Learner
+from stream_ecos.service.checkpoints.catalogue import Catalogue, Key
+from stream_ecos.service.checkpoints.generations import Generations, shards_in
+from stream_ecos.service.checkpoints.manifest import Manifest
+from stream_ecos.service.checkpoints.store import Folder, StateError
+from stream_ecos.service.metrics.status import key_text
+from stream_ecos.service.models.slot import Slot
 from stream_ecos.tuning.settings import TuningSettings
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
-from stream_ecos.estimators.labels import from_json, to_json
+from stream_ecos.learners.labels import from_json, to_json
 from stream_ecos.storage.models import model_from_tree, model_to_tree
 from stream_ecos.tuning.gate import Comparison
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from stream_ecos.estimators.features import plain_row
-from stream_ecos.estimators.labels import from_json, to_json
-from stream_ecos.estimators.learner import Learner, Rows
+from stream_ecos.learners.contract import Learner, Rows
+from stream_ecos.learners.labels import from_json, to_json
+from stream_ecos.rows.features import plain_row
 from stream_ecos.tuning.journal import as_mapping
 
 PER_CLASS = 8

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_ecos.estimators.secos import SECoS
 from stream_ecos.evolution.engine import Generation, Progress
-from stream_ecos.evolution.optimise import Result, optimise
+from stream_ecos.secos.estimator import SECoS
+from stream_ecos.secos.optimise import Result, optimise
 from stream_ecos.tuning.journal import Chunk, take
 from stream_ecos.tuning.settings import TuningSettings
 

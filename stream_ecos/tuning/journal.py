@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_ecos.estimators.learner import Rows
+from stream_ecos.learners.contract import Rows
 
 
 def as_mapping(row: Any) -> Mapping[Any, Any]:

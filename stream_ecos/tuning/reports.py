@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from stream_ecos.estimators.learner import Answers
+from stream_ecos.learners.contract import Answers
 
 Kind = Literal["promoted", "rejected", "failed", "rolled_back", "confirmed", "skipped", "drift"]
 Ticket = Sequence[Any]

@@ -13,8 +13,8 @@ from typing import Any, Self
 
 import msgspec
 
-from stream_ecos.estimators.learner import Rows
-from stream_ecos.evolution.optimise import Result
+from stream_ecos.learners.contract import Rows
+from stream_ecos.secos.optimise import Result
 from stream_ecos.storage.models import model_from_tree, model_to_tree
 from stream_ecos.tuning.contest import Contest
 from stream_ecos.tuning.gate import Comparison

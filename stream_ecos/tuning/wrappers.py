@@ -8,11 +8,11 @@ import pydantic
 from river import base
 
 from stream_ecos.errors import InputError
-from stream_ecos.estimators.classifier import SECoSClassifier
-from stream_ecos.estimators.features import count_rows
-from stream_ecos.estimators.labels import as_list
-from stream_ecos.estimators.regressor import SECoSRegressor
-from stream_ecos.estimators.secos import SECoS
+from stream_ecos.learners.labels import as_list
+from stream_ecos.rows.features import count_rows
+from stream_ecos.secos.classifier import SECoSClassifier
+from stream_ecos.secos.estimator import SECoS
+from stream_ecos.secos.regressor import SECoSRegressor
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Ticket, Tuner
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_ecos.service.embedded import embedded_broker
+from stream_ecos.service.kafka.embedded import embedded_broker
 from tests.rig import wait_for
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="finds processes in /proc")

@@ -5,11 +5,11 @@ import threading
 import time
 from pathlib import Path
 
+from stream_ecos.service.checkpoints.catalogue import Catalogue
+from stream_ecos.service.checkpoints.generations import shards_in
+from stream_ecos.service.checkpoints.store import Folder, StateError
+from stream_ecos.service.models.slot import Slot
 from stream_ecos.service.operations import inspect_state
-from stream_ecos.service.shards.slot import Slot
-from stream_ecos.service.state.catalogue import Catalogue
-from stream_ecos.service.state.generations import shards_in
-from stream_ecos.service.state.store import Folder, StateError
 from stream_ecos.tuning.settings import TuningSettings
 from tests.service.samples import fingerprint
 

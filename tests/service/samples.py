@@ -6,14 +6,14 @@ from collections import Counter
 
 import numpy as np
 
-from stream_ecos.service.broker.survey import Survey, Topic
+from stream_ecos.service.kafka.survey import Survey, Topic
+from stream_ecos.service.metrics.monitor import Monitor
+from stream_ecos.service.models.learners import first_model
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.records.record import Source
 from stream_ecos.service.settings import load_settings
-from stream_ecos.service.shards.learners import first_model
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.shard import Shard
-from stream_ecos.service.watch.monitor import Monitor
 from stream_ecos.storage.archive import pack
 from stream_ecos.storage.models import model_to_tree
 

@@ -6,9 +6,9 @@ import pytest
 from kafka import TopicPartition
 
 from stream_ecos.service.check import check
+from stream_ecos.service.checkpoints.store import StateError
 from stream_ecos.service.operations import export_model
 from stream_ecos.service.settings import Refusal
-from stream_ecos.service.state.store import StateError
 from tests.rig import wait_for
 from tests.service.audit import learned
 from tests.service.samples import labelled, settings_for

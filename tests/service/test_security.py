@@ -8,7 +8,7 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, R
 from kafka.net.transport import KafkaSSLTransport
 
 from stream_ecos.service.check import check
-from stream_ecos.service.clients import BrokerError
+from stream_ecos.service.kafka.clients import BrokerError
 from tests.conftest import require
 from tests.rig import Broker, Daemon, free_port
 from tests.service.audit import learned

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream_ecos import SECoSClassifier
-from stream_ecos.evolution.optimise import Result
+from stream_ecos.secos.optimise import Result
 from stream_ecos.storage.archive import pack, unpack
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Tuner

@@ -9,12 +9,12 @@ from typing import Any
 
 from stream_ecos.evolution.engine import usable_cores
 from stream_ecos.service.background import in_background
+from stream_ecos.service.checkpoints.catalogue import Key
+from stream_ecos.service.metrics.monitor import Monitor
+from stream_ecos.service.metrics.status import key_text
+from stream_ecos.service.models.models import Models
 from stream_ecos.service.optimiser.worker import JobFailed, Worker
 from stream_ecos.service.settings import OptimiserSettings
-from stream_ecos.service.shards.models import Models
-from stream_ecos.service.state.catalogue import Key
-from stream_ecos.service.watch.monitor import Monitor
-from stream_ecos.service.watch.status import key_text
 from stream_ecos.tuning.job import Job
 from stream_ecos.tuning.tuner import Tuner
 

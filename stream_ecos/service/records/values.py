@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_ecos.estimators.learner import Rows
+from stream_ecos.learners.contract import Rows
 from stream_ecos.service.records.reasons import Reason, Rejection
 
 Row = bytes | list[float | str] | dict[str, float | str]

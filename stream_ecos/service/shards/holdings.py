@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from stream_ecos.service.checkpoints.catalogue import Key
+from stream_ecos.service.labels.joins import Partition
 from stream_ecos.service.settings import Settings
-from stream_ecos.service.shards.joins import Partition
 from stream_ecos.service.shards.shard import Shard
-from stream_ecos.service.state.catalogue import Key
 from stream_ecos.tuning.tuner import Tuner
 
 _PACK_SECONDS = 0.01

@@ -12,18 +12,18 @@ from typing import Any, Protocol
 import msgspec
 
 from stream_ecos.errors import InputError
-from stream_ecos.estimators.learner import Learner
+from stream_ecos.learners.contract import Learner
+from stream_ecos.service.checkpoints.catalogue import Key
+from stream_ecos.service.labels.joins import Joins, join_id
+from stream_ecos.service.metrics.monitor import Monitor
+from stream_ecos.service.models.models import Models
+from stream_ecos.service.models.slot import Slot
 from stream_ecos.service.records.answers import AnswerEncoder
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.records.reasons import Reason, Rejection
 from stream_ecos.service.records.record import Record, Source
 from stream_ecos.service.records.values import Label, for_learner
 from stream_ecos.service.settings import Accept, Settings
-from stream_ecos.service.shards.joins import Joins, join_id
-from stream_ecos.service.shards.models import Models
-from stream_ecos.service.shards.slot import Slot
-from stream_ecos.service.state.catalogue import Key
-from stream_ecos.service.watch.monitor import Monitor
 
 log = logging.getLogger(__name__)
 _SUSPICIOUS_ROWS = 100

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import msgspec
 
-from stream_ecos.service.broker.survey import Survey
+from stream_ecos.service.checkpoints.generations import shards_in
+from stream_ecos.service.checkpoints.manifest import Identity, Manifest, Progress
+from stream_ecos.service.checkpoints.store import Folder
+from stream_ecos.service.kafka.survey import Survey
+from stream_ecos.service.models.learners import default_parameters
 from stream_ecos.service.settings import Accept, Refusal, Settings
-from stream_ecos.service.shards.learners import default_parameters
-from stream_ecos.service.state.generations import shards_in
-from stream_ecos.service.state.manifest import Identity, Manifest, Progress
-from stream_ecos.service.state.store import Folder
 
 
 def check_state(settings: Settings) -> Manifest | None:

@@ -9,13 +9,18 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from stream_ecos.service.background import in_background
-from stream_ecos.service.broker.survey import Survey
+from stream_ecos.service.checkpoints.catalogue import Catalogue
+from stream_ecos.service.checkpoints.generations import Generations, shard_name
+from stream_ecos.service.checkpoints.manifest import Manifest
+from stream_ecos.service.checkpoints.store import Damaged, Folder
+from stream_ecos.service.kafka.survey import Survey
+from stream_ecos.service.labels.joins import Joins, Partition, journal_chunks
+from stream_ecos.service.labels.ledger import Changes
+from stream_ecos.service.models.learners import label_type_of
+from stream_ecos.service.models.models import Models
+from stream_ecos.service.models.spool import Spool
 from stream_ecos.service.records.record import Record, Source
 from stream_ecos.service.records.shape import Shape
-from stream_ecos.service.shards.joins import Joins, Partition, journal_chunks
-from stream_ecos.service.shards.learners import label_type_of
-from stream_ecos.service.shards.ledger import Changes
-from stream_ecos.service.shards.models import Models
 from stream_ecos.service.shards.pipeline import Context, Pipeline
 from stream_ecos.service.shards.resuming import (
     apply_settings,
@@ -24,11 +29,6 @@ from stream_ecos.service.shards.resuming import (
     demand_fresh_start,
     lost_state,
 )
-from stream_ecos.service.shards.spool import Spool
-from stream_ecos.service.state.catalogue import Catalogue
-from stream_ecos.service.state.generations import Generations, shard_name
-from stream_ecos.service.state.manifest import Manifest
-from stream_ecos.service.state.store import Damaged, Folder
 
 log = logging.getLogger(__name__)
 _MAX_JOURNAL_FILES = 64

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from stream_ecos.service.checkpoints.manifest import Manifest
+from stream_ecos.service.checkpoints.store import StateError
+from stream_ecos.service.models.slot import Slot
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.shards.slot import Slot
-from stream_ecos.service.state.manifest import Manifest
-from stream_ecos.service.state.store import StateError
 from stream_ecos.storage.archive import pack, unpack
 from tests.service.samples import Bench, labelled, settings_for, source, with_late_labels
 

@@ -11,8 +11,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_ecos import SECoSClassifier, SECoSRegressor
-from stream_ecos.service.watch.monitor import Monitor
-from stream_ecos.service.watch.server import HttpServer, HttpSettings
+from stream_ecos.service.http.server import HttpServer, HttpSettings
+from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Tuner
 

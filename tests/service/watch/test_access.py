@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from stream_ecos.service.watch.settings import HttpSettings
+from stream_ecos.service.settings.http import HttpSettings
 from tests.service.watch.conftest import blobs
 
 OPEN = ("/metrics", "/healthz", "/readyz")

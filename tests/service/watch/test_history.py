@@ -1,7 +1,7 @@
 import numpy as np
 
-from stream_ecos.service.watch.history import HISTORY_POINTS, RECENT_POINTS, History
-from stream_ecos.service.watch.status import Point
+from stream_ecos.service.metrics.history import HISTORY_POINTS, RECENT_POINTS, History
+from stream_ecos.service.metrics.status import Point
 
 
 def test_a_day_of_points_is_kept_evenly_in_bounded_memory():

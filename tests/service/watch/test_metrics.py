@@ -8,7 +8,7 @@ import pytest
 
 from stream_ecos import SECoSClassifier
 from stream_ecos.evolution.engine import Generation
-from stream_ecos.service.watch.status import Status
+from stream_ecos.service.metrics.status import Status
 from tests.conftest import require
 from tests.service.watch.conftest import blobs
 

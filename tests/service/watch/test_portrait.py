@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_ecos import SECoSClassifier, SECoSRegressor
-from stream_ecos.service.watch.portrait import MAP_NODES, portrait
+from stream_ecos.service.http.portrait import MAP_NODES, portrait
 
 
 def test_the_map_parts_classes_that_noise_would_hide():

@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
-from stream_ecos.service.watch import desk
-from stream_ecos.service.watch.desk import MAX_WAITING, Desk
-from stream_ecos.service.watch.monitor import Monitor
-from stream_ecos.service.watch.settings import HttpSettings
+from stream_ecos.service.http import desk
+from stream_ecos.service.http.desk import MAX_WAITING, Desk
+from stream_ecos.service.metrics.monitor import Monitor
+from stream_ecos.service.settings.http import HttpSettings
 from stream_ecos.storage.archive import pack
 from tests.service.watch.conftest import blobs
 

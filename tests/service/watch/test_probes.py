@@ -1,7 +1,7 @@
 import pytest
 
 from stream_ecos.errors import StreamEcosError
-from stream_ecos.service.watch.settings import HttpSettings
+from stream_ecos.service.settings.http import HttpSettings
 from tests.rig import wait_for
 
 

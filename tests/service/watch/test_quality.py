@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from stream_ecos.estimators.learner import Answers
-from stream_ecos.service.watch.quality import LEAST_PROBABILITY, MAX_CLASSES, WINDOW_ROWS, Scorer
+from stream_ecos.learners.contract import Answers
+from stream_ecos.service.metrics.quality import LEAST_PROBABILITY, MAX_CLASSES, WINDOW_ROWS, Scorer
 
 CLASSES = ["a", "b", "c"]
 

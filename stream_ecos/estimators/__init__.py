@@ -1,1 +1,0 @@
-"""The river and scikit-learn classes over the networks."""

@@ -1,1 +1,0 @@
-"""Arrays and compiled kernels. Nothing here knows of dicts, river or Kafka."""

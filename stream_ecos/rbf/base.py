@@ -1,0 +1,90 @@
+"""What GA-RBF and its baselines share as scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
+
+from stream_ecos.rbf.explain import in_units, texts_among
+from stream_ecos.rbf.network import Network
+from stream_ecos.rbf.space import CATEGORY
+from stream_ecos.rbf.tables import dense, is_mixed_frame, raw_values
+from stream_ecos.rows.features import Features
+
+_MATRIX = {"dtype": np.float64, "order": "C", "ensure_all_finite": False, "force_writeable": True}
+
+
+class CentroidClassifier(ClassifierMixin, BaseEstimator):
+    """Takes numbers in any units and, in a frame, categories and times. NaN and infinity are missing values."""
+
+    random_state: Any
+    network_: Network
+    _texts: dict[int, str] | None
+    """The categories in use, by code. None if the fit saw only numbers: text is then an error."""
+
+    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> Network:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Place the centroids and solve the output layer."""
+        texts = None
+        if is_mixed_frame(X):
+            validate_data(self, X, y, skip_check_array=True)
+            X, texts = raw_values(X)
+            X, y = check_X_y(X, y, estimator=self, **_MATRIX)
+        else:
+            X, y = validate_data(self, dense(X), y, **_MATRIX)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        self.network_ = self._fit(X, labels, seed)
+        self.classes_ = classes
+        self._texts = texts and texts_among(self.network_.space.table[:, CATEGORY], texts)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The network's outputs, clipped at 0 and normalised. The columns follow `classes_`."""
+        matrix = self._matrix(X)
+        return self.network_.probabilities(matrix)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @property
+    def centroids_(self) -> np.ndarray:
+        """A row for each centroid, in the units of `X`. A column that never varied is NaN."""
+        columns = in_units(self._network, Features(range(self.n_features_in_), self._texts), slice(None))
+        return np.column_stack(list(columns.values()))
+
+    @property
+    def centroid_labels_(self) -> np.ndarray:
+        """The class that each centroid was clustered from."""
+        owners = self._network.owners
+        return self.classes_[owners]
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the distance."""
+        return self._network.space.relevances(self.n_features_in_)
+
+    @property
+    def _network(self) -> Network:
+        check_is_fitted(self, "network_")
+        return self.network_
+
+    def _matrix(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "network_")
+        if self._texts is None or not is_mixed_frame(X):
+            return validate_data(self, dense(X), reset=False, **_MATRIX)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return check_array(raw_values(X)[0], estimator=self, **_MATRIX)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags

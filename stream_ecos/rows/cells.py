@@ -1,0 +1,48 @@
+"""What the reading hands to a network: a float64 cell for each column, and hashed terms beside them.
+
+A cell says what it is. A number is itself and a missing value is NaN. A category and a time are quiet NaNs
+whose top 16 bits are a tag, and whose other 48 hold the category's hash or the time.
+"""
+
+import struct
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+HUGE = 1e300
+"""Beyond this, a difference could overflow, so a number counts as missing."""
+
+PAYLOAD = 2**48 - 1
+CATEGORY_TAG, TIME_TAG = 0x7FFC << 48, 0x7FFD << 48
+TIME_ZERO = 2**47
+"""The payload of 1970-01-01T00:00Z. Times count in milliseconds."""
+
+_BITS, _CELL = struct.Struct("<q"), struct.Struct("<d")
+
+
+class Terms(NamedTuple):
+    """The words and other sparse names of a batch. Row i has those from `starts[i]` to `starts[i + 1]`."""
+
+    starts: np.ndarray  # int64, one more than there are rows
+    hashes: np.ndarray  # int64, of the field and the term together
+    amounts: np.ndarray  # float64; 1 for a word
+
+
+def category_code(text: str) -> int:
+    return zlib.crc32(text.encode("utf-8", "surrogatepass")) & 0xFFFFFF
+
+
+def category_cell(text: str) -> float:
+    return _CELL.unpack(_BITS.pack(CATEGORY_TAG | 0xA7E0 << 32 | category_code(text)))[0]
+
+
+def time_cell(seconds: float) -> float:
+    """For seconds since 1970, within 4,000 years of it."""
+    return _CELL.unpack(_BITS.pack(TIME_TAG | round(seconds * 1000) + TIME_ZERO))[0]
+
+
+def present(cells: np.ndarray) -> np.ndarray:
+    """Which cells hold a value."""
+    tags = cells.view(np.int64) & ~PAYLOAD
+    return (np.abs(cells) < HUGE) | (tags == CATEGORY_TAG) | (tags == TIME_TAG)

@@ -1,0 +1,1 @@
+"""The SECoS family: its network, its estimators and its way of breeding a challenger."""

@@ -1,0 +1,1 @@
+"""The compiled step, over plain arrays."""

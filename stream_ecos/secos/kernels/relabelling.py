@@ -1,0 +1,71 @@
+"""Noticing that labels have changed their meaning, and forgetting the nodes that teach the old one.
+
+Unlearning thousands of nodes one contradiction at a time would take far longer than learning afresh.
+"""
+
+import math
+from typing import Any
+
+from stream_ecos.learners.simd import kernel
+from stream_ecos.secos.kernels.adapt import FIRST_LINEAR_WEIGHT, FIRST_VOTE_WEIGHT
+from stream_ecos.secos.kernels.layout import SLOPE_POWER, VOTE, Net, Work
+from stream_ecos.secos.kernels.structure import remove
+
+ALARM = 22.0  # log odds at which a change is certain: about twenty contradictions on end
+HINT = 3.0  # enough for one class, while the whole stream's alarm is raised
+
+
+@kernel
+def _watch(record: Any, agreed: bool, now: int) -> None:
+    """A CUSUM test of whether the vote now agrees with labels only a quarter as often as it used to.
+
+    `record` is a class's, or the whole network's state. Its `alarm` is the evidence, in log odds.
+    """
+    usual = min(record.agreement, 0.75)
+    if record.alarm == 0:
+        record.alarm_start = now
+    evidence = math.log(0.25) if agreed else math.log((1 - usual / 4) / (1 - usual))
+    record.alarm = min(max(record.alarm + evidence, 0.0), 2 * ALARM)
+    record.trials += 1
+    record.agreement += (agreed - record.agreement) / min(record.trials + 20, 500)
+
+
+@kernel
+def _forget(net: Net, label: int) -> None:
+    """Remove the class's nodes that have not won since its alarm began, and its part in the linear model."""
+    state, record = net.state[0], net.classes[label]
+    for index in range(state.n_nodes - 1, -1, -1):
+        if net.nodes[index].label == label and net.nodes[index].last_win < record.alarm_start:
+            remove(net, index)
+            state.evicted += 1
+    record.alarm, record.agreement, record.trials = 0.0, 0.0, 0
+    for i in range(state.n_features + 1):
+        for output in range(state.n_outputs):
+            if output == label or state.regression:
+                net.linear[i, output] = 0.0
+    for i in range(state.n_features):
+        net.feature_table[SLOPE_POWER, i] = 0.0
+    state.bias_power = 0.0
+    state.vote_weight, state.linear_weight = FIRST_VOTE_WEIGHT, FIRST_LINEAR_WEIGHT
+
+
+@kernel
+def check(net: Net, work: Work, label: int, error: float) -> None:
+    """Weigh a row's label against the vote. A regressor counts as one class, and agrees if its error is usual.
+
+    A row far from every node contradicts none of them, so a burst of odd readings costs no knowledge.
+    """
+    state, votes = net.state[0], work.per_output
+    if work.recall[0].distance > 2 * state.usual_distance:
+        return
+    voted = label
+    for other in range(0 if state.regression else state.n_outputs):
+        if votes[VOTE, other] > votes[VOTE, voted]:
+            voted = other
+    agreed = error <= 2 * state.usual_error if state.regression else voted == label
+    _watch(state, agreed, state.n_learned)
+    for turn in range(1 if voted == label else 2):
+        involved = voted if turn else label
+        _watch(net.classes[involved], agreed, state.n_learned)
+        if net.classes[involved].alarm >= (HINT if state.alarm >= ALARM else ALARM):
+            _forget(net, involved)

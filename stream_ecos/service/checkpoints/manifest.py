@@ -1,0 +1,82 @@
+"""The file that makes a checkpoint: it names all the others, and the offsets that they reflect."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from stream_ecos.service.checkpoints.store import Count, Damaged, File, StateError
+from stream_ecos.service.records.shape import ShapeState
+from stream_ecos.service.settings import Settings
+from stream_ecos.storage.archive import ArchiveError, pack, unpack
+
+VERSION = 1
+
+
+class Identity(msgspec.Struct):
+    """What a state belongs to."""
+
+    topic: str
+    group: str
+    per: str
+    learner: str
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Identity":
+        return cls(settings.kafka.topic, settings.kafka.group_id, settings.model.per, settings.model.learner)
+
+
+class Progress(msgspec.Struct):
+    """How far one input topic has been read."""
+
+    id: str | None
+    partitions: Count
+    offsets: dict[int, Count]
+    """The next to read, for the partitions of this shard."""
+
+
+class Segment(msgspec.Struct, frozen=True):
+    """A file of models, one after another, followed by their index."""
+
+    file: File
+    index_at: Count
+    index_checksum: int
+    generation: Count
+
+
+class Manifest(msgspec.Struct):
+    identity: Identity
+    parameters: dict[str, Any]
+    """As the settings gave them, before any tuning."""
+    label_field: str
+    generation: Count = 0
+    parent: Count = 0
+    """The generation that this one went on from."""
+    written: Annotated[float, msgspec.Meta(ge=0, le=2**36)] = 0.0
+    topics: dict[str, Progress] = {}
+    repartitioned: bool = False
+    shape: ShapeState = msgspec.field(default_factory=ShapeState)
+    segments: list[Segment] = []
+    journal: list[File] = []
+    clocks: list[tuple[str, int, int, int]] = []
+    pending: Count = 0
+
+    @classmethod
+    def first(cls, settings: Settings) -> "Manifest":
+        return cls(Identity.of(settings), settings.model.parameters, settings.records.label_field)
+
+    @property
+    def files(self) -> list[File]:
+        return [segment.file for segment in self.segments] + self.journal
+
+    def encode(self) -> bytes:
+        return pack({"version": VERSION, "manifest": msgspec.to_builtins(self, str_keys=True)})
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Manifest":
+        try:
+            tree = unpack(data)
+            if msgspec.convert(tree["version"], int) > VERSION:
+                raise StateError("the state was written by a later version: upgrade stream-ecos")
+            return msgspec.convert(tree["manifest"], cls, str_keys=True)
+        except (ArchiveError, msgspec.ValidationError, KeyError) as error:
+            raise Damaged(f"its manifest is unusable: {error}") from error

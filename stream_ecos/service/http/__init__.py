@@ -1,0 +1,1 @@
+"""The probes, the live page and /predict."""

@@ -1,0 +1,1 @@
+"""Joining rows with labels that come in another record."""

@@ -1,0 +1,1 @@
+"""What the daemon counts and scores, for Prometheus, the probes and the live page."""

@@ -1,0 +1,50 @@
+"""Saved models on their way to a checkpoint."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import IO
+
+from stream_ecos.service.checkpoints.catalogue import Key
+from stream_ecos.service.checkpoints.store import StateError
+
+_MEMORY_BYTES = 2 * 2**20
+
+
+class Spool(Mapping[Key, bytes]):
+    """The first few stay in memory, and the rest go to a nameless temporary file. Any thread may read."""
+
+    def __init__(self) -> None:
+        self.nbytes = 0
+        """Of all that was put, even if it was replaced since."""
+        self._places: dict[Key, bytes | tuple[int, int, int]] = {}
+        self._file: IO[bytes] | None = None
+
+    def put(self, key: Key, data: bytes) -> None:
+        self._places[key] = data if self.nbytes < _MEMORY_BYTES else self._spill(data)
+        self.nbytes += len(data)
+
+    def _spill(self, data: bytes) -> tuple[int, int, int]:
+        try:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            start = self._file.tell()
+            self._file.write(data)
+            self._file.flush()
+        except OSError as error:
+            raise StateError(
+                f"cannot write a temporary file (see TMPDIR): {error}. The last checkpoint is intact"
+            ) from error
+        return self._file.fileno(), len(data), start
+
+    def __getitem__(self, key: Key) -> bytes:
+        place = self._places[key]
+        return place if isinstance(place, bytes) else os.pread(*place)
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)

@@ -1,0 +1,47 @@
+"""The `model` section of the daemon's settings."""
+
+import json
+from contextlib import suppress
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from stream_ecos.service.settings.section import Location, Section
+
+
+class ModelSettings(Section):
+    per: Literal["topic", "key"] = Field(default="topic", description="One model, or one for each Kafka key.")
+    learner: Literal["secos", "secos-paper", "secos-regressor", "ga-rbf"] = Field(
+        default="secos", description="The kind of model."
+    )
+    parameters: dict[str, Any] = Field(
+        default={}, description="For the learner's constructor, such as `max_nodes`."
+    )
+    base: Location | None = Field(
+        default=None, description="A saved model (path or URL) that each new one starts from."
+    )
+    max_keys: int = Field(default=100_000, gt=0, description="The most models in one partition.")
+    max_megabytes: float = Field(default=350, gt=0, description="Beyond this, idle models leave memory.")
+
+    @field_validator("parameters")
+    @classmethod
+    def _read_quoted_values(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        read = dict(parameters)
+        for name, value in parameters.items():
+            with suppress(TypeError, ValueError):
+                read[name] = json.loads(value)
+        return read
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.base and self.parameters:
+            raise ValueError("a base model brings its own parameters: give base or parameters, not both")
+        return self
+
+    @property
+    def regression(self) -> bool:
+        return self.learner == "secos-regressor"
