@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from typer import Argument, BadParameter, Option
 from stream_ecos.cli import options
 from stream_ecos.cli.options import open_table, positive, writable
 from stream_ecos.cli.output import note, percent, print_json, print_table, progress, say
+from stream_ecos.errors import StreamEcosError
 
 _SCENARIO = (
     "A TOML file, or abc, bursts, corrupt, gradual, label-noise, late-labels, new-phonemes or speakers."
@@ -98,6 +100,8 @@ def prepare(
 
     Alignments may be TIMIT .phn, Praat TextGrid, .lab or CSV files.
     """
+    if not (find_spec("soundfile") and find_spec("praatio")):
+        raise StreamEcosError("reading recordings needs the speech extra: pip install 'stream-ecos[speech]'")
     from stream_ecos_sim.prepare import check_output, find_recordings, recording_frames, write_frames
 
     check_output(out)
