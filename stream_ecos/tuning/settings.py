@@ -33,7 +33,8 @@ class TuningSettings(BaseModel):
         default=10_000, ge=0, description="Fewest rows between a run and one that drift starts."
     )
     split: Literal["chronological", "stratified", "grouped"] = Field(
-        default="chronological", description="How a window is cut into train and test rows."
+        default="chronological",
+        description="How a window is cut into train and test rows. Groups are Kafka keys.",
     )
     population: int = Field(default=20, ge=2, description="Individuals in a generation.")
     generations: int = Field(
@@ -51,7 +52,10 @@ class TuningSettings(BaseModel):
         default=0.01, ge=0, le=1, description="The most that a clearly smaller challenger may be worse by."
     )
     backlog_rows: int = Field(
-        default=20_000, ge=0, description="Most rows kept for a challenger to catch up on."
+        default=20_000,
+        ge=0,
+        description="Most rows kept for a challenger to catch up on. Beyond them, its parameters are tried "
+        "on a copy of the live model.",
     )
     seed: int = Field(default=0, ge=0, description="Seeds the search.")
 

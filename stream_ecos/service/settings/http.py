@@ -16,7 +16,8 @@ class HttpSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     listen: str = Field(
-        default="127.0.0.1:9464", description="HOST:PORT to listen on. Port 0 takes any free one."
+        default="127.0.0.1:9464",
+        description="`HOST:PORT` to listen on. Port 0 takes any free one. Flag: `--listen`.",
     )
     token: SecretStr | None = Field(
         default=None, description="Guards the page and /predict. Off loopback, they are shut without one."

@@ -17,20 +17,28 @@ _TOPIC = r"^[a-zA-Z0-9._-]{1,249}$"
 
 
 class KafkaSettings(Section):
-    brokers: str = Field(description="HOST:PORT of one or more brokers, with commas between.")
-    topic: str = Field(pattern=_TOPIC, description="The topic to learn from.")
+    brokers: str = Field(
+        description="`HOST:PORT` of one or more brokers, with commas between. Flag: `--brokers`."
+    )
+    topic: str = Field(pattern=_TOPIC, description="The topic to learn from. Flag: `--topic`.")
     labels_topic: str | None = Field(
         default=None, pattern=_TOPIC, description="A second topic, of late labels."
     )
     predictions_topic: str | None = Field(
-        default=None, pattern=_TOPIC, description="By default `TOPIC.predictions`."
+        default=None, pattern=_TOPIC, description="Where answers go; by default `TOPIC.predictions`."
     )
     dead_letters_topic: str | None = Field(
-        default=None, pattern=_TOPIC, description="By default `TOPIC.dead-letters`."
+        default=None,
+        pattern=_TOPIC,
+        description="Where unusable records go; by default `TOPIC.dead-letters`.",
     )
-    group: str | None = Field(default=None, description="The consumer group; by default `stream-ecos.TOPIC`.")
+    group: str | None = Field(
+        default=None, description="The consumer group; by default `stream-ecos.TOPIC`. Flag: `--group`."
+    )
     session_timeout_seconds: float = Field(
-        default=8, ge=1, description="The silence after which an instance's partitions go to another."
+        default=8,
+        ge=1,
+        description="The silence after which an instance's partitions go to another. The broker must allow it.",
     )
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         default="PLAINTEXT", description="As in Kafka's own clients."
@@ -39,7 +47,9 @@ class KafkaSettings(Section):
         default=None, description="Authorities to trust (PEM); else the system's."
     )
     certificate_file: FilePath | None = Field(default=None, description="The client's certificate (PEM).")
-    key_file: FilePath | None = Field(default=None, description="The client's private key (PEM).")
+    key_file: FilePath | None = Field(
+        default=None, description="The client's private key (PEM), unless the certificate's file holds it."
+    )
     key_password: SecretStr | None = Field(default=None, description="Unlocks the private key.")
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
         default="PLAIN", description="How to log in."

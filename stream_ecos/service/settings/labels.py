@@ -12,5 +12,7 @@ class LabelSettings(Section):
         default=7 * 86400, gt=0, description="How far apart, in record time, features and their label may be."
     )
     max_megabytes: float = Field(
-        default=256, gt=0, description="Memory for what waits to be joined, over the topic."
+        default=256,
+        gt=0,
+        description="Memory for what waits to be joined, over the topic. Shards have equal shares.",
     )

@@ -14,18 +14,25 @@ from stream_ecos.service.settings.section import Location, Section
 
 
 class ModelSettings(Section):
-    per: Literal["topic", "key"] = Field(default="topic", description="One model, or one for each Kafka key.")
+    per: Literal["topic", "key"] = Field(
+        default="topic",
+        description="One model for the `topic`, or [one for each Kafka `key`](daemon.md#a-model-per-key).",
+    )
     learner: Literal["secos", "secos-paper", "secos-regressor", "ga-rbf"] = Field(
-        default="secos", description="The kind of model."
+        default="secos", description="The [kind of model](daemon.md#learners)."
     )
     parameters: dict[str, Any] = Field(
-        default={}, description="For the learner's constructor, such as `max_nodes`."
+        default={},
+        description="[Arguments](river.md#parameters) for the learner's constructor, such as `max_nodes`.",
     )
     base: Location | None = Field(
-        default=None, description="A saved model (path or URL) that each new one starts from."
+        default=None,
+        description="The path or URL of a [saved model](daemon.md#base-models) that each new one starts from.",
     )
     max_keys: int = Field(default=100_000, gt=0, description="The most models in one partition.")
-    max_megabytes: float = Field(default=350, gt=0, description="Beyond this, idle models leave memory.")
+    max_megabytes: float = Field(
+        default=350, gt=0, description="Memory for one instance's models. Beyond it, idle ones leave memory."
+    )
 
     @field_validator("parameters")
     @classmethod

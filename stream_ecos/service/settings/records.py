@@ -11,7 +11,7 @@ from stream_ecos.service.settings.section import Section
 
 class RecordSettings(Section):
     format: Literal["json", "msgpack"] = Field(
-        default="json", description="Of records, and of their answers."
+        default="json", description="The format of records, and of their answers."
     )
     layout: Literal["nested", "flat"] = Field(
         default="nested",
@@ -20,9 +20,11 @@ class RecordSettings(Section):
     label_field: str = Field(default="label", description="The field that holds the label.")
     id_field: str = Field(default="id", description="The field that holds the id.")
     ignore: tuple[str, ...] = Field(default=(), description="Fields and named features to leave out.")
-    vector_length: int | None = Field(default=None, gt=0, description="Else the first records settle it.")
+    vector_length: int | None = Field(
+        default=None, gt=0, description="The length of unnamed vectors. Else the first records settle it."
+    )
     label_type: Literal["text", "number", "boolean"] | None = Field(
-        default=None, description="Else the first records settle it."
+        default=None, description="The type of labels. Else the first records settle it."
     )
     max_bytes: int = Field(default=16 * 2**20, gt=0, description="The largest record.")
     max_batch_rows: int = Field(default=100_000, gt=0, description="The most rows in one record.")

@@ -27,9 +27,11 @@ class OptimiserSettings(TuningSettings):
 
 class LogSettings(Section):
     level: Literal["debug", "info", "warning", "error"] = Field(
-        default="info", description="The least that shows."
+        default="info", description="The least severe lines that are written."
     )
-    format: Literal["json", "text"] = Field(default="json", description="Of the lines on standard error.")
+    format: Literal["json", "text"] = Field(
+        default="json", description="The format of the lines on standard error."
+    )
 
 
 class Settings(Section):

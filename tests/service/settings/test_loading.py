@@ -1,10 +1,9 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 
-from stream_ecos.service.settings import Settings, SettingsError, load_settings
+from docs import update_settings
+from stream_ecos.service.settings import SettingsError, load_settings
 
 NEEDED = {"kafka": {"brokers": "127.0.0.1:1", "topic": "t", "group": None}}
 
@@ -68,8 +67,6 @@ def test_a_secret_comes_from_a_file_and_is_never_shown(tmp_path):
     assert "hunter2" not in json.dumps(settings.shown()) + repr(settings)
 
 
-def test_the_manual_lists_every_setting():
-    page = (Path(__file__).parents[3] / "docs" / "settings.md").read_text()
-    sections = Settings.model_fields.items()
-    names = {f"{name}.{key}" for name, section in sections for key in section.annotation.model_fields}
-    assert set(re.findall(r"^\| `(\w+\.\w+)` \|", page, re.MULTILINE)) == names
+def test_the_manual_describes_every_setting_as_it_is():
+    page = update_settings.PAGE.read_text("utf-8")
+    assert page == update_settings.updated(page), "run: python docs/update_settings.py"
