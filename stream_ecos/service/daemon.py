@@ -21,8 +21,8 @@ from stream_ecos.service.loop import Loop, Stopped, Waiter
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model, warm_up
 from stream_ecos.service.process import tune_interpreter, use_one_arena
+from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.records.reasons import Reason, Rejection
 from stream_ecos.service.records.shape import mismatch
 from stream_ecos.service.records.values import for_learner
 from stream_ecos.service.settings import Accept, Settings

@@ -8,8 +8,8 @@ from typing import Any
 from kafka import TopicPartition, errors
 
 from stream_ecos.service.kafka.clients import PRODUCER, BrokerError, Clients
+from stream_ecos.service.reasons import Reason
 from stream_ecos.service.records.decoder import MAX_KEY_BYTES
-from stream_ecos.service.records.reasons import Reason
 from stream_ecos.service.records.record import Source
 from stream_ecos.service.settings import KafkaSettings
 

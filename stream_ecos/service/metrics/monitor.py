@@ -14,7 +14,7 @@ from stream_ecos.service.metrics.history import History
 from stream_ecos.service.metrics.quality import Scorer
 from stream_ecos.service.metrics.residents import Residents, Watched
 from stream_ecos.service.metrics.status import DeadLetter, Mark, Point, Status, key_text
-from stream_ecos.service.records.reasons import Reason
+from stream_ecos.service.reasons import Reason
 
 OUTCOMES = ("learned", "predicted", "joined", "waiting", "duplicate", "tombstone", "dead_letter")
 RESULTS = ("promoted", "rejected", "failed")

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from stream_ecos.service.checkpoints.store import Damaged
-from stream_ecos.service.records.reasons import Reason, Rejection
+from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.values import MAX_TEXT, Label, Row
 from stream_ecos.service.settings import RecordSettings
 from stream_ecos.storage.archive import pack, unpack

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.documents import parse_json, parse_msgpack
 from stream_ecos.service.records.plain import PlainReader
-from stream_ecos.service.records.reasons import Reason, Rejection
 from stream_ecos.service.records.record import Record, Source
 from stream_ecos.service.records.values import (
     LABEL_TYPES,

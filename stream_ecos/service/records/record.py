@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from stream_ecos.service.records.reasons import Reason, Rejection
+from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.values import Id, Label, Row
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.records.reasons import Reason, Rejection
 from stream_ecos.service.records.record import Record, Source
 
 QUORUM = 3

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stream_ecos.learners.contract import Rows
-from stream_ecos.service.records.reasons import Reason, Rejection
+from stream_ecos.service.reasons import Reason, Rejection
 
 Row = bytes | list[float | str] | dict[str, float | str]
 """A vector of numbers (as float64), a vector with categories in it, or named values. NaN is missing."""

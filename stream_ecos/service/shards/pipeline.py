@@ -18,9 +18,9 @@ from stream_ecos.service.labels.joins import Joins, join_id
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.models import Models
 from stream_ecos.service.models.slot import Slot
+from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.answers import AnswerEncoder
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.records.reasons import Reason, Rejection
 from stream_ecos.service.records.record import Record, Source
 from stream_ecos.service.records.values import Label, for_learner
 from stream_ecos.service.settings import Accept, Settings
