@@ -1,8 +1,10 @@
-"""What the two probes say."""
+"""What the two probes say, and what is wrong with the daemon."""
 
 import time
 from collections import Counter, deque
 from typing import Literal
+
+from stream_ecos.service.metrics.problems import BLOCKING, Problem, ProblemKind
 
 State = Literal["starting", "connecting", "restoring", "standby", "running", "stopping"]
 
@@ -23,6 +25,7 @@ class Health:
 
     def __init__(self) -> None:
         self.state: State = "starting"
+        self._reported: dict[ProblemKind, Problem] = {}
         self._beaten = time.monotonic()
         # Running totals at the end of recent loop turns: records, and dead letters by reason.
         self._totals: deque[tuple[int, dict[str, int]]] = deque([(0, {})])
@@ -35,12 +38,28 @@ class Health:
             while records - totals[1][0] >= JUDGED_RECORDS:
                 totals.popleft()
 
+    def report(self, kind: ProblemKind, cause: str, cure: str) -> None:
+        """Show a problem until it is cleared. Any thread may call this, as often as it likes."""
+        self._reported[kind] = Problem(kind, cause, cure)
+
+    def clear(self, *kinds: ProblemKind) -> None:
+        for kind in kinds:
+            self._reported.pop(kind, None)
+
+    def problems(self) -> list[Problem]:
+        """What is wrong now, the gravest first."""
+        found = dict(self._reported)
+        return [found[kind] for kind in ProblemKind if kind in found]
+
     @property
     def silent_seconds(self) -> float:
         return time.monotonic() - self._beaten
 
     def problem(self) -> str | None:
         """Why the daemon is not ready, in words that hold nothing of a record."""
+        for kind, words in BLOCKING.items():
+            if kind in self._reported:
+                return words
         if (state := self.state) != "running":
             return _WHY_NOT_READY[state]
         totals = tuple(self._totals)
