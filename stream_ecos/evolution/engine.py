@@ -1,34 +1,16 @@
-"""What the two genetic algorithms share: parallel, memoised evaluation and the record of a generation."""
+"""Parallel, memoised evaluation of genomes."""
 
 import os
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
-import numpy as np
+from stream_ecos.learners.breeding import Generation, Progress
+
+__all__ = ["Evaluator", "Generation", "Progress", "usable_cores"]
 
 Genome = TypeVar("Genome")
 Score = TypeVar("Score")
-
-
-@dataclass(frozen=True, slots=True)
-class Generation:
-    """One line of a run's history."""
-
-    number: int
-    best_fitness: float
-    mean_fitness: float
-    nodes: int
-    """Size of the fittest individual's network."""
-
-    @classmethod
-    def of(cls, number: int, fitness: Sequence[float] | np.ndarray, nodes: Sequence[int]) -> Self:
-        best = int(np.argmax(fitness))
-        return cls(number, float(fitness[best]), float(np.mean(fitness)), int(nodes[best]))
-
-
-Progress = Callable[[Generation], None]
 
 
 def usable_cores() -> int:

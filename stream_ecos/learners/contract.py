@@ -1,48 +1,105 @@
-"""What the tuner and the daemon need of a model, whichever network is inside."""
+"""All that the tuner, the daemon and the commands need of a model, whichever network is inside."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers
+from stream_ecos.learners.breeding import Breeding, Progress, Result
+from stream_ecos.learners.tasks import Task
+
+__all__ = ["Answers", "Learner", "Numbers", "Rows"]
+
 Rows = np.ndarray | Sequence[Mapping[Any, Any]]
-"""A batch: a 2-D array, whose columns are the features 0, 1, ..., or one mapping for each row."""
+"""A batch of raw rows: a mapping for each, or a 2-D array whose columns are the features 0, 1, ...
 
-
-@dataclass(slots=True)
-class Answers:
-    """A model's predictions for a batch, each made before its own row was learned."""
-
-    predictions: list[Any]
-    """A label (None before anything is learned) or, from a regressor, a float."""
-    probabilities: np.ndarray
-    """Rows by `classes`; all zero where there is no prediction. A regressor's has no columns."""
-    classes: list[Any]
+A frame will do as well. The model's own reading decides what each value means.
+"""
+Numbers = np.ndarray | Sequence[float]
+"""One for each row."""
 
 
 class Learner(Protocol):
     """A model that learns row by row. Any batching of the same rows gives the same results.
 
-    A call that raises `InputError` has changed nothing.
+    A call that raises `InputError` has changed nothing. Threads may share a model: their calls take turns.
     """
+
+    task: ClassVar[Task]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The constructor's arguments, as they are now."""
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels known. A task without classes has none."""
+
+    @property
+    def feature_names(self) -> list[Any]: ...
 
     @property
     def n_nodes(self) -> int: ...
 
     @property
     def n_learned(self) -> int:
-        """Labelled rows learned so far."""
+        """Rows learned so far. Those without a label, or with a weight of 0, do not count."""
 
     @property
     def nbytes(self) -> int:
         """Roughly the memory held."""
 
-    def serve(self, rows: Rows, labels: Sequence[Any]) -> Answers:
-        """Predict each row in turn, then learn it unless its label is None."""
+    @property
+    def counters(self) -> dict[str, int]:
+        """Nodes `added`, `merged` and `evicted` so far."""
 
-    def learn(self, rows: Rows, labels: Sequence[Any]) -> None:
-        """Learn each row in turn."""
+    def answer(self, rows: Rows, options: AnswerOptions = PLAIN) -> Answers:
+        """Answer each row, and change nothing."""
+
+    def serve(
+        self,
+        rows: Rows,
+        labels: Sequence[Any],
+        weights: Numbers | None = None,
+        options: AnswerOptions = PLAIN,
+    ) -> Answers:
+        """Answer each row in turn, then learn it unless its label is None."""
+
+    def learn(
+        self, rows: Rows, labels: Sequence[Any], weights: Numbers | None = None, delays: Numbers | None = None
+    ) -> None:
+        """Learn each row in turn. Its delay is how many rows the model has learned since it answered that row."""
+
+    def configure(self, **parameters: Any) -> None:
+        """Change these parameters, and keep what has been learned."""
+
+    def forget_class(self, label: Any) -> bool:
+        """Never answer this class again, unless it is learned anew. False if it was not known."""
+
+    def forget_feature(self, name: Hashable) -> bool:
+        """Drop what was learned from this feature. False if it was not known."""
+
+    @property
+    def feature_relevances(self) -> dict[Any, float]:
+        """Each feature's share of the distance, largest first."""
+
+    def node_table(self) -> dict[str, Any]: ...
+
+    def novelty_one(self, x: Any) -> float: ...
+
+    def explain_one(self, x: Any) -> dict[str, Any]: ...
+
+    def for_tuner(self) -> Self:
+        """A copy that leaves all searching to a tuner."""
+
+    def breed(
+        self, breeding: Breeding, threads: int | None = None, progress: Progress | None = None
+    ) -> Result[Self]:
+        """A challenger that has learned what this model has, and each row of the window once."""
+
+    def adopting(self, other: Self) -> Self:
+        """A copy of this model with what the search found for `other`, a challenger too far behind to catch up."""
 
     def copy(self) -> Self:
         """An independent model with all that this one has learned."""
