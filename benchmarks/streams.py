@@ -1,4 +1,4 @@
-"""The streams that the learner and its tuning are measured on, and a way to print the results."""
+"""The streams that the learner and its tuning are measured on."""
 
 import argparse
 import datetime
@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from river import datasets
 from river.datasets import synth
+
+from benchmarks.tables import show as show
 
 SEVEN = ("phonemes", "elec2", "weather", "insects", "outdoor", "keystroke", "letter")
 KEEL = (
@@ -95,14 +97,6 @@ def generated(rows: int) -> list[Stream]:
         synth.LED(noise_percentage=0.1, irrelevant_features=True, seed=7),
     )
     return [from_river(type(generator).__name__, generator, rows) for generator in generators]
-
-
-def show(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A Markdown table, printed as its rows are worked out."""
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
-    for row in rows:
-        cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def with_mean(rows: Iterable[Sequence[Any]], mean: Callable[[Any], Any] = np.mean) -> Iterable[Sequence[Any]]:
