@@ -1,20 +1,16 @@
 """Parallel, memoised evaluation of genomes."""
 
-import os
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, Self, TypeVar
 
 from stream_ecos.learners.breeding import Generation, Progress
+from stream_ecos.machine import usable_cores
 
-__all__ = ["Evaluator", "Generation", "Progress", "usable_cores"]
+__all__ = ["Evaluator", "Generation", "Progress"]
 
 Genome = TypeVar("Genome")
 Score = TypeVar("Score")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Evaluator(Generic[Genome, Score]):

@@ -5,7 +5,8 @@ summed one feature at a time over many points, so the loops vectorise with each 
 """
 
 import numpy as np
-from numba import njit
+
+from stream_ecos.machine import cached_kernel
 
 MAX_ITERATIONS = 12
 TILE = 128
@@ -18,7 +19,7 @@ def tiled(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(padded.reshape(len(padded) // TILE, TILE, points.shape[1]).transpose(0, 2, 1))
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def nearest(
     tiles: np.ndarray, first: int, count: int, centroids: np.ndarray, n_centroids: int, winners: np.ndarray
 ) -> None:
@@ -44,7 +45,7 @@ def nearest(
                     winners[start + i] = centroid
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def k_means(
     points: np.ndarray, tiles: np.ndarray, bounds: np.ndarray, starts: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

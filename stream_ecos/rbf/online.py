@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numba import njit
 
 from stream_ecos.evolution.engine import Progress
+from stream_ecos.machine import cached_kernel
 from stream_ecos.rbf.explain import nearest
 from stream_ecos.rbf.fitting import Search, fit_evolved, fit_plain, one_blas_thread, require_integer
 from stream_ecos.rbf.network import Network
@@ -35,7 +35,7 @@ class Schedule:
             require_integer("refit_every", self.refit_every, 1)
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def _routine_rows(labels: np.ndarray, support: np.ndarray, until_chore: int) -> int:
     """How many rows come before one that is among its class's first, or that a chore follows."""
     for row in range(len(labels)):

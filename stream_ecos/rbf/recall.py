@@ -4,13 +4,14 @@
 """
 
 import numpy as np
-from numba import njit
+
+from stream_ecos.machine import cached_kernel
 
 RIDGE = 0.01
 """Each centroid counts as this much of a row of its own class, which keeps the output layer well posed."""
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def memberships(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     """The hidden layer: `d ** -2` to each centroid, normalised. All zero for a point with no values."""
     k = centroids.shape[1]
@@ -37,7 +38,7 @@ def memberships(points: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     return hidden
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def _outputs(hidden: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """`hidden @ weights`, summed in a fixed order."""
     outputs = np.zeros(weights.shape[1])
@@ -49,7 +50,7 @@ def _outputs(hidden: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return outputs
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def _observe(hidden: np.ndarray, label: int, weights: np.ndarray, inverse: np.ndarray, fade: float) -> None:
     """One step of recursive least squares toward `label`'s one-hot target, then fade all that went before.
 
@@ -73,7 +74,7 @@ def _observe(hidden: np.ndarray, label: int, weights: np.ndarray, inverse: np.nd
             inverse[j, i] = (inverse[j, i] - own * gain[i]) * growth  # stays exactly symmetric
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def answer(hidden: np.ndarray, weights: np.ndarray, support: np.ndarray, probabilities: np.ndarray) -> None:
     """Write each row's outputs, clipped at 0 and normalised; the class prior where none is positive."""
     for row in range(len(hidden)):
@@ -88,7 +89,7 @@ def answer(hidden: np.ndarray, weights: np.ndarray, support: np.ndarray, probabi
             )
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def serve(
     hidden: np.ndarray,
     labels: np.ndarray,

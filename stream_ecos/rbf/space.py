@@ -6,9 +6,9 @@ from random import Random
 from typing import Self
 
 import numpy as np
-from numba import njit
 
 from stream_ecos.learners.simd import bits_of
+from stream_ecos.machine import cached_kernel
 from stream_ecos.rbf.relevance import decorrelation, learn_weights
 from stream_ecos.rows.cells import present
 from stream_ecos.secos.kernels.columns import usable
@@ -21,7 +21,7 @@ MOST_MIXED = 256
 CATEGORY, LOW, HIGH, ORIGIN, UNIT, WEIGHT = range(6)
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def project(matrix: np.ndarray, columns: np.ndarray, table: np.ndarray, mixing: np.ndarray) -> np.ndarray:
     """`((clip(value, low, high) - origin) / unit) @ mixing * weight`, where a category's value is 1 or 0.
 

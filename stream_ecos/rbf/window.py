@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numba import njit
 
+from stream_ecos.machine import cached_kernel
 from stream_ecos.rbf.network import checked
 
 KEPT = 16
 """A class's last rows stay however old they are, so that a silent class survives a refit."""
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel
 def _overwrite(
     rows: np.ndarray, labels: np.ndarray, cursor: int, held: np.ndarray, matrix: np.ndarray, new: np.ndarray
 ) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import kernel
+from stream_ecos.machine import cached_kernel
 from stream_ecos.secos.kernels import learning, recall, structure
 from stream_ecos.secos.kernels.layout import (
     CENTRE,
@@ -125,5 +126,4 @@ def compiled_loop(net_type: Any, work_type: Any, batch_type: Any) -> Callable[[N
                 state.total_weight += weight
         return len(batch.order)
 
-    jit: Any = numba.njit(cache=True, nogil=True, **v.OPTIONS)
-    return jit(run).compile((net_type, work_type, batch_type, numba.int64))
+    return cached_kernel(run, **v.OPTIONS).compile((net_type, work_type, batch_type, numba.int64))
