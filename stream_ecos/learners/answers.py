@@ -1,6 +1,6 @@
 """What a model answers for a batch of rows, and what may be asked of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class Answers:
     """Rows by `classes`: zero where there is no prediction, NaN where they were not kept. Do not change them."""
     classes: list[Any]
     """Empty for a task without classes."""
-    extras: dict[str, np.ndarray] | None = None
+    extras: dict[str, np.ndarray] | None = field(default=None, kw_only=True)
     """A float for each row under each name, such as `low`, `high` and `novelty`. NaN is no value."""
 
     def take(self, rows: Any) -> Self:
@@ -71,4 +71,4 @@ def joined(parts: list[Answers]) -> Answers:
         probabilities[rows, [numbers[label] for label in part.classes]] = part.probabilities
         for name, column in (part.extras or {}).items():
             extras[name][rows] = column
-    return Answers(predictions, probabilities, classes, extras or None)
+    return Answers(predictions, probabilities, classes, extras=extras or None)

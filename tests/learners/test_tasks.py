@@ -47,7 +47,7 @@ def test_a_threshold_decides_the_published_prediction():
 
 def test_a_regressor_is_not_scored_on_rows_that_it_did_not_answer():
     bounds = {"low": np.array([np.nan, 1000, 1000]), "high": np.array([np.nan, 1002, 1002])}
-    answers = Answers([None, 1001.0, 1002.0], np.empty((3, 0)), [], bounds)
+    answers = Answers([None, 1001.0, 1002.0], np.empty((3, 0)), [], extras=bounds)
     scores = REGRESS.scores(REGRESS.outcomes(answers, [1000.0, 1001.0, 1004.0]))
     assert scores == pytest.approx({"mae": 1, "rmse": 2**0.5, "r2": 1 - 2 / 2.25, "coverage": 0.5})
     assert REGRESS.columns(answers)["low"] == [None, 1000, 1000]

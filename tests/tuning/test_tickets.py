@@ -24,7 +24,7 @@ def test_a_ticket_gives_back_the_likeliest_classes_and_the_positive_one(n_classe
 
 def test_a_ticket_keeps_a_regressors_interval():
     bounds = {"low": np.array([np.nan, 1.0])}
-    served = Served([None, 2.0], np.empty((2, 0)), [], bounds, version=0, learned=[0, 1])
+    served = Served([None, 2.0], np.empty((2, 0)), [], extras=bounds, version=0, learned=[0, 1])
     answers = as_served(stored(served.tickets()), None)
     assert answers.predictions == [None, 2.0]
     assert np.array_equal(answers.extras["low"], bounds["low"], equal_nan=True)
