@@ -19,6 +19,8 @@ _FIELDS = {
     for section, about in Settings.model_fields.items()
     for key, field in about.annotation.model_fields.items()  # type: ignore[union-attr]
 }
+_TABLES = {name for name, field in _FIELDS.items() if isinstance(field.default, dict)}
+"""Settings whose keys the user names. A key may have dots in it."""
 _SECRET_FILES = {f"{name}_file" for name, field in _FIELDS.items() if SecretStr in get_args(field.annotation)}
 
 
@@ -88,10 +90,11 @@ def _place(tree: dict[str, Any], name: str, value: Any) -> None:
         except (OSError, ValueError) as error:
             raise SettingsError(f"{name}: {error}") from None
     section, _, key = name.partition(".")
-    if name.startswith("model.parameters."):
-        tree.setdefault(section, {}).setdefault("parameters", {})[key.partition(".")[2]] = value
-    elif name == "model.parameters":
-        raise SettingsError("model.parameters: expected a table of names and values")
+    table, _, entry = key.partition(".")
+    if name in _TABLES:
+        raise SettingsError(f"{name}: expected a table of names and values")
+    if f"{section}.{table}" in _TABLES:
+        tree.setdefault(section, {}).setdefault(table, {})[entry] = value
     elif name in _FIELDS:
         tree.setdefault(section, {})[key] = value
     else:
@@ -108,4 +111,5 @@ def _describe(problem: Mapping[str, Any]) -> str:
         return (
             f"{name} is required: give --{problem['loc'][-1]} or {_PREFIX}{name.replace('.', '__').upper()}"
         )
-    return f"{name}: {problem['msg'].removeprefix('Value error, ')}"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{name}: {message}" if name else message

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
+from stream_ecos.service.settings.label import Label
 from stream_ecos.service.settings.section import Section
 
 
@@ -13,13 +12,33 @@ class RecordSettings(Section):
     format: Literal["json", "msgpack"] = Field(
         default="json", description="The format of records, and of their answers."
     )
-    layout: Literal["nested", "flat"] = Field(
-        default="nested",
-        description="`flat` takes each field as a feature, but for the label, id and ignored ones.",
+    root: str | None = Field(
+        default=None,
+        min_length=1,
+        description="The dotted path to the object that holds the row in an [envelope](records.md#envelopes), "
+        "such as `payload.after`.",
     )
-    label_field: str = Field(default="label", description="The field that holds the label.")
-    id_field: str = Field(default="id", description="The field that holds the id.")
-    ignore: tuple[str, ...] = Field(default=(), description="Fields and named features to leave out.")
+    layout: Literal["nested", "flat"] | None = Field(
+        default=None,
+        description="`nested` finds the row in the field `features`. `flat` takes each field as a feature, but for "
+        "the label, the id and the ignored ones. [By default](records.md#envelopes), records are nested.",
+    )
+    label_field: str = Field(default="label", description="The dotted path from the root to the label.")
+    id_field: str = Field(default="id", description="The dotted path from the root to the id.")
+    weight_field: str | None = Field(
+        default=None,
+        description="The dotted path from the root to the row's weight. By default it is `weight` in nested "
+        "records, and flat ones have none.",
+    )
+    ignore: tuple[str, ...] = Field(default=(), description="Dotted paths of the fields to leave out.")
+    kinds: dict[str, Literal["number", "category", "time", "text", "ignore"]] = Field(
+        default={}, description="The kinds of fields, by name, where they should not be inferred."
+    )
+    late_label_when: dict[str, Label] = Field(
+        default={},
+        description="Dotted paths from the top of a record, each with the value that marks it as "
+        "[a late label](records.md#telling-a-late-label-from-a-row).",
+    )
     vector_length: int | None = Field(
         default=None, gt=0, description="The length of unnamed vectors. Else the first records settle it."
     )

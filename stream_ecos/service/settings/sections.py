@@ -1,17 +1,18 @@
 """All the sections of the settings together."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field, model_validator
 
+from stream_ecos.learners.catalogue import LEARNERS
+from stream_ecos.service.settings.answers import AnswerSettings
 from stream_ecos.service.settings.checkpoint import CheckpointSettings
 from stream_ecos.service.settings.http import HttpSettings
 from stream_ecos.service.settings.kafka import KafkaSettings
 from stream_ecos.service.settings.labels import LabelSettings
 from stream_ecos.service.settings.model import ModelSettings
 from stream_ecos.service.settings.records import RecordSettings
+from stream_ecos.service.settings.registry import RegistrySettings
 from stream_ecos.service.settings.section import Section
 from stream_ecos.tuning.settings import TuningSettings
 
@@ -37,12 +38,30 @@ class LogSettings(Section):
 class Settings(Section):
     kafka: KafkaSettings
     records: RecordSettings = RecordSettings()
+    registry: RegistrySettings = RegistrySettings()
+    answers: AnswerSettings = AnswerSettings()
     labels: LabelSettings = LabelSettings()
     model: ModelSettings = ModelSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     optimiser: OptimiserSettings = OptimiserSettings()
     http: HttpSettings = HttpSettings()
     log: LogSettings = LogSettings()
+
+    @model_validator(mode="after")
+    def _answers_suit_the_learner(self) -> Self:
+        if unfit := self.answers.unfit_for(LEARNERS[self.model.learner].task):
+            raise ValueError(
+                f"{' and '.join(unfit)} cannot be used with model.learner {self.model.learner!r}"
+            )
+        return self
+
+    @property
+    def may_be_flat(self) -> bool:
+        """Whether a record without `features` is a flat row. Settings made for foreign records imply that it is."""
+        records = self.records
+        if records.layout is not None:
+            return records.layout == "flat"
+        return bool(records.root or self.registry.url or "." in records.label_field)
 
     def shown(self) -> dict[str, Any]:
         """The settings in force as plain data, with secrets masked."""

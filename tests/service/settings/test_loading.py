@@ -29,6 +29,14 @@ def test_lists_and_parameters_are_read_from_text(monkeypatch):
     assert not settings.optimiser.enabled
 
 
+def test_a_table_is_gathered_from_all_sources_and_its_keys_may_have_dots(tmp_path, monkeypatch):
+    config = tmp_path / "settings.toml"
+    config.write_text('[records.kinds]\norder.store = "category"\n"order.note" = "text"\nat = "number"\n')
+    monkeypatch.setenv("STREAM_ECOS_RECORDS__KINDS", '{"ZIP": "category"}')
+    kinds = load_settings(config, NEEDED, ["records.kinds.at=time"]).records.kinds
+    assert kinds == {"order.store": "category", "order.note": "text", "at": "time", "ZIP": "category"}
+
+
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
@@ -41,6 +49,11 @@ def test_lists_and_parameters_are_read_from_text(monkeypatch):
         ("kafka.password=hunter2", "security_protocol"),
         ("checkpoint.state=sftp://me:hunter2@127.0.0.1/state", "password in the URL"),
         ("model.base=cached::sftp://me:hunter2@127.0.0.1/base", "password in the URL"),
+        ("registry.url=https://me:hunter2@127.0.0.1", "password in the URL"),
+        ("registry.url=127.0.0.1:8081", "expected a URL"),
+        ("answers.threshold=0.2", "needs answers.positive"),
+        ("answers.coverage=0.9", "^answers.coverage cannot be used with model.learner 'secos'"),
+        ("records.kinds.store=word", "records.kinds.store: .*'category'"),
         ("nonsense", "section.key=value"),
     ],
 )
