@@ -4,10 +4,9 @@ import base64
 import hmac
 import ipaddress
 
-import falcon
 from pydantic import SecretStr
 
-from stream_ecos.service.http.desk import RefusedError
+from stream_ecos.service.http.messages import HttpError
 
 
 class Access:
@@ -17,19 +16,15 @@ class Access:
         self._token = token.get_secret_value().strip().encode() if token else None
         self._loopback = loopback
 
-    def check(self, request: falcon.Request) -> None:
+    def check(self, authorization: str, host: str) -> None:
         if self._token is not None:
-            if not hmac.compare_digest(_offered(request.auth or ""), self._token):
-                raise RefusedError(
-                    401, "send http.token as 'Authorization: Bearer TOKEN', or as the password"
-                )
+            if not hmac.compare_digest(_offered(authorization), self._token):
+                raise HttpError(401, "send http.token as 'Authorization: Bearer TOKEN', or as the password")
         elif not self._loopback:
-            raise RefusedError(
-                403, "off loopback this needs a token: set http.token (STREAM_ECOS_HTTP__TOKEN)"
-            )
-        elif not _is_local(request.host):
+            raise HttpError(403, "off loopback this needs a token: set http.token (STREAM_ECOS_HTTP__TOKEN)")
+        elif not _is_local(host):
             # Any web site can point a name of its own at 127.0.0.1, and have its visitors' browsers read us.
-            raise RefusedError(403, "without http.token, ask for this by localhost or 127.0.0.1")
+            raise HttpError(403, "without http.token, ask for this by localhost or 127.0.0.1")
 
 
 def _offered(authorization: str) -> bytes:
@@ -45,6 +40,6 @@ def _offered(authorization: str) -> bytes:
 
 def _is_local(host: str) -> bool:
     try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False

@@ -6,7 +6,8 @@ from typing import Any
 
 from stream_ecos.errors import InputError
 from stream_ecos.learners.contract import Answers, Rows
-from stream_ecos.service.http.desk import Desk, RefusedError
+from stream_ecos.service.http.lookup import ModelLookup
+from stream_ecos.service.http.messages import HttpError
 from stream_ecos.service.records.documents import parse_json
 
 ReadRows = Callable[[dict[str, Any]], Rows]
@@ -17,8 +18,8 @@ _BRIEF_ROWS = 64
 
 
 class Predictor:
-    def __init__(self, desk: Desk, read_rows: ReadRows, max_rows: int, per_key: bool) -> None:
-        self._desk = desk
+    def __init__(self, lookup: ModelLookup, read_rows: ReadRows, max_rows: int, per_key: bool) -> None:
+        self._lookup = lookup
         self._read_rows = read_rows
         self._max_rows = max_rows
         self._per_key = per_key
@@ -41,7 +42,7 @@ class Predictor:
         rows = self._read_rows(document)
 
         briefly = len(rows) <= (1 if explain else _BRIEF_ROWS)
-        with self._desk.model(key if self._per_key else None, briefly=briefly) as (model, version):
+        with self._lookup.model(key if self._per_key else None, briefly=briefly) as (model, version):
             if explain and not hasattr(model, "explain_one"):
                 raise InputError(f"a {type(model).__name__} gives no explanations")
             answers = model.serve(rows, [None] * len(rows))
@@ -54,11 +55,9 @@ class Predictor:
 
     def _check_size(self, rows: int, explain: bool) -> None:
         if rows > self._max_rows:
-            raise RefusedError(413, f"{rows} rows are more than http.max_rows, which is {self._max_rows}")
+            raise HttpError(413, f"{rows} rows are more than http.max_rows, which is {self._max_rows}")
         if explain and rows > MAX_EXPLAINED_ROWS:
-            raise RefusedError(
-                413, f"{rows} rows are more than the {MAX_EXPLAINED_ROWS} that can be explained"
-            )
+            raise HttpError(413, f"{rows} rows are more than the {MAX_EXPLAINED_ROWS} that can be explained")
 
 
 def _as_mapping(row: Any) -> Any:

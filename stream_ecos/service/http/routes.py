@@ -1,154 +1,85 @@
-"""The HTTP routes."""
+"""What each HTTP route answers."""
 
-from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
-from types import SimpleNamespace
-from typing import Any
-from urllib.parse import parse_qs
+from pathlib import PurePath
 
-import falcon
-import msgspec
-from falcon import Request, Response
 from prometheus_client.exposition import choose_encoder
 
-from stream_ecos.errors import InputError, StreamEcosError
-from stream_ecos.service.http.access import Access
-from stream_ecos.service.http.desk import Desk, LoadStored, RefusedError
-from stream_ecos.service.http.portrait import portrait
+from stream_ecos.service.http.description import describe
+from stream_ecos.service.http.handler import Route
+from stream_ecos.service.http.lookup import LoadStored, ModelLookup
+from stream_ecos.service.http.messages import Reply, Request
 from stream_ecos.service.http.predict import Predictor, ReadRows
+from stream_ecos.service.http.queue import RequestQueue
 from stream_ecos.service.metrics.collector import Metrics
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.metrics.status import key_text
 from stream_ecos.service.settings.http import HttpSettings
 
-_Responder = Callable[[Request, Response], None]
-
-_PAGE_FILES = {
-    "/": ("index.html", falcon.MEDIA_HTML),
-    "/page.css": ("page.css", "text/css; charset=utf-8"),
-    "/page.js": ("page.js", falcon.MEDIA_JS),
-    "/charts.js": ("charts.js", falcon.MEDIA_JS),
-}
-_PRIVATE_HEADERS = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
+_PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
-def create_app(
-    settings: HttpSettings,
-    monitor: Monitor,
-    read_rows: ReadRows,
-    load_stored: LoadStored | None,
-    loopback: bool,
-) -> falcon.App:
-    routes = _Routes(settings, monitor, read_rows, load_stored)
-    access = Access(settings.token, loopback)
-
-    def private(responder: _Responder) -> _Responder:
-        def guarded(request: Request, response: Response) -> None:
-            response.set_headers(_PRIVATE_HEADERS)
-            access.check(request)
-            responder(request, response)
-
-        return guarded
-
-    readable: dict[str, _Responder] = {
-        "/metrics": routes.metrics,
-        "/healthz": routes.healthz,
-        "/readyz": routes.readyz,
-        "/status": private(routes.status),
-        "/model": private(routes.model),
-        **{path: private(_page_file(*file)) for path, file in _PAGE_FILES.items()},
-    }
-    app = falcon.App()
-    for path, responder in readable.items():
-        app.add_route(path, SimpleNamespace(on_get=responder, on_head=responder))
-    app.add_route("/predict", SimpleNamespace(on_post=private(routes.predict)))
-    app.add_error_handler(StreamEcosError, _refuse)
-    app.set_error_serializer(
-        lambda _, response, error: _send(response, {"error": error.description or error.title})
-    )
-    return app
-
-
-class _Routes:
+class Routes:
     def __init__(
         self, settings: HttpSettings, monitor: Monitor, read_rows: ReadRows, load_stored: LoadStored | None
     ) -> None:
         self._settings = settings
         self._monitor = monitor
         self._metrics = Metrics(monitor, settings.class_names)
-        self._desk = Desk(settings, monitor, load_stored)
-        self._predictor = Predictor(self._desk, read_rows, settings.max_rows, monitor.per_key)
+        self._lookup = ModelLookup(monitor, load_stored)
+        self._predictor = Predictor(self._lookup, read_rows, settings.max_rows, monitor.per_key)
+        # Scrapes have a queue of their own, so that they never wait for a model or behind /predict.
+        self._queues = requests, scrapes = [
+            RequestQueue(settings.predict_share, lambda: monitor.behind) for _ in range(2)
+        ]
+        self.by_path = {
+            "/healthz": Route(self._healthz, guarded=False),
+            "/readyz": Route(self._readyz, guarded=False),
+            "/metrics": Route(self._scrape, scrapes, guarded=False),
+            "/status": Route(self._status, requests),
+            "/model": Route(self._model, requests),
+            "/predict": Route(self._predict, requests, methods=("POST",)),
+            "/": Route(partial(_page_file, "index.html")),
+        }
+        for file in files(__package__).joinpath("page").iterdir():
+            self.by_path[f"/{file.name}"] = Route(partial(_page_file, file.name))
 
-    def metrics(self, request: Request, response: Response) -> None:
-        encode, response.content_type = choose_encoder(request.accept)
-        response.data = encode(self._metrics.registry)
+    def close(self) -> None:
+        for queue in self._queues:
+            queue.close()
 
-    def healthz(self, _: Request, response: Response) -> None:
+    def _scrape(self, request: Request) -> Reply:
+        encode, content_type = choose_encoder(request.accept)
+        return Reply(encode(self._metrics.registry), content_type)
+
+    def _healthz(self, _: Request) -> Reply:
         silent = self._monitor.health.silent_seconds
         stalled = silent > self._settings.stall_seconds
-        _verdict(response, f"the loop has not turned for {silent:.0f} s" if stalled else None)
+        return _verdict(f"the loop has not turned for {silent:.0f} s" if stalled else None)
 
-    def readyz(self, request: Request, response: Response) -> None:
-        if problem := self._monitor.health.problem():
-            _verdict(response, problem)
-        else:
-            self.healthz(request, response)
+    def _readyz(self, request: Request) -> Reply:
+        problem = self._monitor.health.problem()
+        return _verdict(problem) if problem else self._healthz(request)
 
-    def status(self, _: Request, response: Response) -> None:
-        with self._desk.turn():
-            _send(response, self._monitor.status())
+    def _status(self, _: Request) -> Reply:
+        return Reply.json(self._monitor.status())
 
-    def model(self, request: Request, response: Response) -> None:
-        key = _key(request) if self._monitor.per_key else None
+    def _model(self, request: Request) -> Reply:
+        key = request.raw("key") if self._monitor.per_key else None
         if key is None and (featured := self._monitor.residents.featured()):
             key = featured[0]
-        with self._desk.turn(), self._desk.model(key, briefly=False) as (model, version):
-            _send(response, {"key": key_text(key), "version": version, **portrait(model)})
+        with self._lookup.model(key, briefly=False) as (model, version):
+            return Reply.json({"key": key_text(key), "version": version, **describe(model)})
 
-    def predict(self, request: Request, response: Response) -> None:
-        explain = request.get_param_as_bool("explain", default=False)
-        with self._desk.turn():
-            _send(
-                response, self._predictor.answer(request.bounded_stream.read(), _key(request), bool(explain))
-            )
+    def _predict(self, request: Request) -> Reply:
+        return Reply.json(self._predictor.answer(request.body, request.raw("key"), request.flag("explain")))
 
 
-def _key(request: Request) -> bytes | None:
-    """The `key` parameter's own bytes, which need not be UTF-8."""
-    values = parse_qs(request.query_string, keep_blank_values=True, encoding="latin-1").get("key")
-    return values[0].encode("latin-1") if values else None
+def _page_file(name: str, _: Request) -> Reply:
+    content = files(__package__).joinpath("page", name).read_bytes()
+    return Reply(content, f"{_PAGE_TYPES[PurePath(name).suffix]}; charset=utf-8")
 
 
-def _page_file(name: str, content_type: str) -> _Responder:
-    def respond(_: Request, response: Response) -> None:
-        response.content_type = content_type
-        response.data = files(__package__).joinpath("page", name).read_bytes()
-
-    return respond
-
-
-def _send(response: Response, document: Any) -> None:
-    response.content_type = falcon.MEDIA_JSON
-    response.data = msgspec.json.encode(document)
-
-
-def _verdict(response: Response, problem: str | None) -> None:
-    response.status = 503 if problem else 200
-    response.content_type = falcon.MEDIA_TEXT
-    response.text = f"{problem or 'ok'}\n"
-
-
-def _refuse(request: Request, response: Response, error: StreamEcosError, params: object) -> None:
-    status = (
-        error.status if isinstance(error, RefusedError) else 400 if isinstance(error, InputError) else 503
-    )
-    response.status = status
-    if status == 401:
-        response.set_header("WWW-Authenticate", 'Basic realm="stream-ecos", charset="UTF-8"')
-    elif status in (429, 503):
-        response.retry_after = 1
-    _send(response, {"error": str(error)})
+def _verdict(problem: str | None) -> Reply:
+    return Reply(f"{problem or 'ok'}\n".encode(), "text/plain; charset=utf-8", 503 if problem else 200)

@@ -1,26 +1,29 @@
 """The HTTP server's socket and threads."""
 
+import asyncio
 import ipaddress
 import logging
 import socket
 import threading
+from concurrent.futures import Future
 from typing import Self
 
-import waitress
-from waitress import wasyncore
+from tornado.routing import AnyMatches
+from tornado.web import Application
 
 from stream_ecos.errors import StreamEcosError
-from stream_ecos.service.http.desk import MAX_WAITING, LoadStored
+from stream_ecos.service.http.access import Access
+from stream_ecos.service.http.connections import MAX_CONNECTIONS, BoundedServer
+from stream_ecos.service.http.handler import Handler
+from stream_ecos.service.http.lookup import LoadStored
 from stream_ecos.service.http.predict import ReadRows
-from stream_ecos.service.http.routes import create_app
+from stream_ecos.service.http.routes import Routes
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.settings.http import HttpSettings, split_address
 
 __all__ = ["HttpServer", "HttpSettings"]
 
 _log = logging.getLogger(__name__)
-_PROBE_THREADS = 4
-"""More threads than may wait at the desk, so that probes and scrapes always find one."""
 
 
 class HttpServer:
@@ -36,7 +39,7 @@ class HttpServer:
         host, port = split_address(settings.listen)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            listener = socket.create_server((host, port), family=family)
+            listener = socket.create_server((host, port), family=family, backlog=MAX_CONNECTIONS)
         except OSError as error:
             raise StreamEcosError(
                 f"cannot listen on {settings.listen}: {error.strerror}; choose another address with --listen"
@@ -46,30 +49,32 @@ class HttpServer:
         loopback = ipaddress.ip_address(host).is_loopback
         if not loopback and settings.token is None:
             _log.warning("the page and /predict are shut: off loopback they need the setting http.token")
-        self._sockets: dict[int, object] = {}
-        self._server = waitress.create_server(
-            create_app(settings, monitor, read_rows, load_stored, loopback),
-            map=self._sockets,
-            sockets=[listener],
-            threads=MAX_WAITING + _PROBE_THREADS,
-            connection_limit=256,
-            channel_timeout=60,
-            recv_bytes=2**18,
-            # waitress counts the limit itself as too large. Its buffers stay in memory, as the disk may be
-            # read-only.
-            max_request_body_size=settings.max_body_bytes + 1,
-            inbuf_overflow=settings.max_body_bytes + 1,
-            outbuf_overflow=2**30,
-            asyncore_use_poll=True,
-            ident="stream-ecos",
-        )
-        self._thread = threading.Thread(target=self._server.run, name="http", daemon=True)
+        listener.setblocking(False)
+        self._listener = listener
+        self._max_body_bytes = settings.max_body_bytes
+        self._access = Access(settings.token, loopback)
+        self._routes = Routes(settings, monitor, read_rows, load_stored)
+        self._closing: Future[None] = Future()
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), name="http", daemon=True)
 
     def __enter__(self) -> Self:
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.task_dispatcher.shutdown(timeout=1)
-        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._sockets))
+        self._closing.set_result(None)
         self._thread.join(1)
+
+    async def _serve(self) -> None:
+        options = {
+            "routes": self._routes.by_path,
+            "access": self._access,
+            "max_body_bytes": self._max_body_bytes,
+        }
+        application = Application([(AnyMatches(), Handler, options)], log_function=lambda _: None)
+        server = application.settings["server"] = BoundedServer(application, self._max_body_bytes)
+        server.add_socket(self._listener)
+        await asyncio.wrap_future(self._closing)
+        server.stop()
+        await server.close_all_connections()
+        self._routes.close()

@@ -15,7 +15,7 @@ _TARGET_BANDS = 8
 _SHRINKAGE = 0.05
 
 
-def portrait(model: Any) -> dict[str, Any]:
+def describe(model: Any) -> dict[str, Any]:
     relevances = getattr(model, "feature_relevances", {})
     ranked = heapq.nlargest(MAP_FEATURES, relevances.items(), key=lambda item: item[1])
     return {

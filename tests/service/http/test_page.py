@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import require
-from tests.service.watch.browser import chromium
-from tests.service.watch.conftest import Watched, blobs
-from tests.service.watch.test_metrics import event
+from tests.service.http.browser import chromium
+from tests.service.metrics.test_metrics import event
+from tests.service.server import Server, blobs
 
 LABEL = "<img src=x onerror=\"document.title='run'\">"
 FEATURE = "</span><script>document.title='run'</script>"
@@ -44,14 +44,14 @@ def colours_on_the_map(page):
     }""")
 
 
-def test_markup_in_users_text_is_shown_as_text(watch, page):
-    watched = watch(per_key=True)
+def test_markup_in_users_text_is_shown_as_text(serve, page):
+    server = serve(per_key=True)
     rows, labels = blobs(300, (LABEL, "b", "c"))
     named = [{FEATURE: row[0], "colour": "red" if row[1] > 0 else None, "constant": 1} for row in rows]
-    watched.feed(named, labels, KEY.encode())
-    watched.monitor.dead_letter("bad_label", LABEL, 0, 17)
-    watched.monitor.events(KEY.encode(), [event("rejected")])
-    page.goto(watched.url)
+    server.feed(named, labels, KEY.encode())
+    server.monitor.dead_letter("bad_label", LABEL, 0, 17)
+    server.monitor.events(KEY.encode(), [event("rejected")])
+    page.goto(server.url)
     for box, text in [
         ("relevances", FEATURE),
         ("map-legend", LABEL),
@@ -63,40 +63,40 @@ def test_markup_in_users_text_is_shown_as_text(watch, page):
     assert page.locator("body img, body script, #injected").count() == 0
     assert page.title() == "events · stream-ecos"
     assert colours_on_the_map(page) > 3
-    assert all(address.startswith(watched.url) for address in page.addresses)
+    assert all(address.startswith(server.url) for address in page.addresses)
 
 
 def test_it_follows_the_daemon_from_empty_to_promoted_to_gone(page):
     with ExitStack() as stack:
-        watched = Watched(stack)
-        watched.monitor.set_state("connecting")
-        page.goto(watched.url)
+        server = Server(stack)
+        server.monitor.set_state("connecting")
+        page.goto(server.url)
         expect(page.locator("#problem")).to_contain_text("not in touch with the broker")
-        watched.monitor.set_state("running")
+        server.monitor.set_state("running")
         scores = {"live": {"loss": 0.2, "nodes": 900}, "challenger": {"loss": 0.1, "nodes": 400}}
         history = [{"best_fitness": 0.5}, {"best_fitness": 0.7}]
-        watched.monitor.events(None, [event("drift"), event("promoted", history=history, **scores)])
+        server.monitor.events(None, [event("drift"), event("promoted", history=history, **scores)])
         expect(page.locator("#decisions")).to_contain_text("900 → 400")
         expect(page.locator("#decisions .spark")).to_have_count(1)
-        watched.feed(*blobs(200))
-        expect(page.locator("#tiles")).to_contain_text(f"{watched.monitor.status().accuracy:.1%}")
+        server.feed(*blobs(200))
+        expect(page.locator("#tiles")).to_contain_text(f"{server.monitor.status().accuracy:.1%}")
         expect(page.locator("#quality .series.accent")).to_have_count(1)
         expect(page.locator("#quality .mark.good, #quality .mark.warn")).to_have_count(2)
         expect(page.locator("#problem")).to_be_hidden()
     expect(page.locator("#state")).to_have_text("no answer")
 
 
-def test_a_regressors_page_opens_with_the_token_as_the_password(watch, page):
-    watched = watch(regression=True, token="s3cret").feed(*blobs(200, (0.0, 5.0, 10.0)))
-    page.goto(watched.url.replace("//", "//anyone:s3cret@"))
+def test_a_regressors_page_opens_with_the_token_as_the_password(serve, page):
+    server = serve(regression=True, token="s3cret").feed(*blobs(200, (0.0, 5.0, 10.0)))
+    page.goto(server.url.replace("//", "//anyone:s3cret@"))
     expect(page.locator("#quality-title")).to_have_text("Mean absolute error")
     expect(page.locator("#map-legend span")).to_have_count(3)
     expect(page.locator("#recall-card")).to_be_hidden()
 
 
-def test_a_typed_key_chooses_the_model(watch, page):
-    watched = watch(per_key=True).feed(*blobs(50), b"first").feed(*blobs(50, ("up", "down")), b"a&b c")
-    page.goto(watched.url)
+def test_a_typed_key_chooses_the_model(serve, page):
+    server = serve(per_key=True).feed(*blobs(50), b"first").feed(*blobs(50, ("up", "down")), b"a&b c")
+    page.goto(server.url)
     expect(page.locator("#map-legend")).to_contain_text("left")
     page.locator("#key").fill("a&b c")
     page.keyboard.press("Enter")

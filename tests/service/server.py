@@ -42,7 +42,7 @@ def read_rows(document):
     return rows if isinstance(rows[0], dict) else np.array(rows, dtype=float)
 
 
-class Watched:
+class Server:
     def __init__(self, stack, regression=False, per_key=False, listen="127.0.0.1:0", **settings):
         self.monitor = Monitor("events", regression, per_key)
         self.monitor.set_state("running")
@@ -86,6 +86,6 @@ class Watched:
 
 
 @pytest.fixture
-def watch():
+def serve():
     with ExitStack() as stack:
-        yield lambda **options: Watched(stack, **options)
+        yield lambda **options: Server(stack, **options)

@@ -1,0 +1,3 @@
+from tests.service.server import serve
+
+__all__ = ["serve"]
