@@ -38,9 +38,9 @@ class Health:
             while records - totals[1][0] >= JUDGED_RECORDS:
                 totals.popleft()
 
-    def report(self, kind: ProblemKind, cause: str, cure: str) -> None:
+    def report(self, kind: ProblemKind, cause: str, cure: str, reason: str = "") -> None:
         """Show a problem until it is cleared. Any thread may call this, as often as it likes."""
-        self._reported[kind] = Problem(kind, cause, cure)
+        self._reported[kind] = Problem(kind, cause, cure, reason)
 
     def clear(self, *kinds: ProblemKind) -> None:
         for kind in kinds:

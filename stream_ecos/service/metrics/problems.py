@@ -40,3 +40,5 @@ class Problem:
     """What is wrong, in whole sentences. It may quote a record, so only the guarded routes show it."""
     cure: str
     """What to do about it."""
+    reason: str = ""
+    """The likely cause as a slug from a fixed set. It is a metric label, so that an alert can name it."""
