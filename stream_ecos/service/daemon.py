@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import time
 from collections.abc import Callable, Collection
 from concurrent.futures import wait
 from contextlib import suppress
@@ -20,13 +21,14 @@ from stream_ecos.service.kafka.outbox import Outbox
 from stream_ecos.service.loop import Loop, Stopped, Waiter
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model, warm_up
+from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.process import tune_interpreter, use_one_arena
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.records.shape import mismatch
+from stream_ecos.service.shards.admission import mismatch
 from stream_ecos.service.records.values import for_learner
 from stream_ecos.service.settings import Accept, Settings
-from stream_ecos.service.shards.holdings import Holdings
+from stream_ecos.service.shards.owned import OwnedShards
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.resuming import check_state
 
@@ -52,13 +54,14 @@ def run(
     if own_process:
         use_one_arena()
     stop = stop or _stop_on_signals()
-    monitor = monitor or Monitor(settings.kafka.topic, settings.model.regression, settings.model.per == "key")
+    monitor, store = monitor or Monitor(settings), ModelStore(settings.model.max_megabytes)
+    monitor.models = store
     clients = Clients(settings.kafka, client_overrides or ClientOverrides())
-    decoder, holdings, waiter = Decoder(settings), Holdings(settings), Waiter(stop, monitor)
+    decoder, shards, waiter = Decoder(settings), OwnedShards(settings, store), Waiter(stop, monitor)
     membership = Membership(settings, clients, wait_for_topics=not until_end)
     closers: list[Callable[[], None]] = []
-    read_rows = partial(_read_rows, decoder, holdings)
-    with HttpServer(settings.http, monitor, read_rows, holdings.load_stored) as server, suppress(Stopped):
+    read_rows = partial(_read_rows, decoder, shards)
+    with HttpServer(settings.http, monitor, read_rows) as server, suppress(Stopped):
         log.info("Listening on %s", server.url, extra={"topic": settings.kafka.topic})
         if on_listening:
             on_listening(server.url)
@@ -74,10 +77,9 @@ def run(
             closers.append(outbox.close)
             if own_process:
                 tune_interpreter()
-            context = Context(
-                settings, frozenset(accept), monitor, decoder, model, outbox, Errands(inbox, outbox).during
-            )
-            Loop(context, membership, inbox, outbox, holdings, waiter).run(until_end)
+            meanwhile, breathe = Errands(inbox, outbox).during, partial(_breathe, outbox, waiter)
+            context = Context(settings, frozenset(accept), monitor, store, decoder, model, outbox, meanwhile, breathe)
+            Loop(context, membership, inbox, outbox, shards, waiter).run(until_end)
         finally:
             monitor.set_state("stopping")
             membership.leave()
@@ -110,12 +112,22 @@ def _connect(membership: Membership, waiter: Waiter) -> None:
         waiter.until(connected)
 
 
-def _read_rows(decoder: Decoder, holdings: Holdings, document: dict[str, Any]) -> Rows:
+def _breathe(outbox: Outbox, waiter: Waiter) -> None:
+    """It never gives up on a stop, since a checkpoint must not show a pass half done."""
+    while True:
+        waiter.beat()
+        outbox.pump()
+        if not outbox.full or waiter.stop.is_set():
+            return
+        time.sleep(0.005)
+
+
+def _read_rows(decoder: Decoder, shards: OwnedShards, document: dict[str, Any]) -> Rows:
     """The rows of a request to /predict, read as they would be on the topic."""
     rows, _, width = decoder.rows(document)
     if not rows:
         raise Rejection(Reason.NO_FEATURES, "the request has no features")
-    widths = {shard.shape.settled["width"] for shard in holdings} - {None}
+    widths = {shard.admission.settled["width"] for shard in shards} - {None}
     if widths and width not in (None, *widths):
         raise mismatch("width", width, min(widths))
     return for_learner(list(rows))

@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from stream_ecos.service.background import in_background
-from stream_ecos.service.checkpoints.generations import Fenced
+from stream_ecos.service.checkpoints.history import Fenced
 from stream_ecos.service.checkpoints.store import Damaged
 from stream_ecos.service.kafka.inbox import Inbox, OffsetsLost, Partition
 from stream_ecos.service.kafka.membership import Assignment, Membership, Rebalance
@@ -17,7 +17,7 @@ from stream_ecos.service.kafka.survey import Survey
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.optimiser.scheduler import Scheduler
 from stream_ecos.service.settings import Accept
-from stream_ecos.service.shards.holdings import Holdings
+from stream_ecos.service.shards.owned import OwnedShards
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.shard import Shard
 
@@ -66,7 +66,7 @@ class Loop:
         membership: Membership,
         inbox: Inbox,
         outbox: Outbox,
-        holdings: Holdings,
+        shards: OwnedShards,
         waiter: Waiter,
     ) -> None:
         self._context = context
@@ -75,9 +75,9 @@ class Loop:
         self._membership = membership
         self._inbox = inbox
         self._outbox = outbox
-        self._holdings = holdings
+        self._shards = shards
         self._waiter = waiter
-        self._scheduler = Scheduler(context.settings.optimiser, context.monitor)
+        self._scheduler = Scheduler(context.settings.optimiser, context.monitor, context.store)
         self._standing: Assignment | Rebalance | None = None
         self._survey = self._latest_survey()
         self._reading = False
@@ -112,58 +112,57 @@ class Loop:
             self._take_up(standing) if isinstance(standing, Assignment) else self._hand_over(standing)
         if self._membership.survey is not self._survey:
             self._follow_survey()
-        if self._reading and not self._outbox.full and not self._holdings.overfull:
+        if self._reading and not self._outbox.full and not self._context.store.overfull:
             self._consume()
             if not self._inbox.holding:  # or else the answers go out while the next records are learned
                 self._outbox.pump()
         else:
             time.sleep(_PAUSE_SECONDS if self._reading else _POLL_SECONDS)
             self._outbox.pump()
-        self._scheduler.turn(shard.models for shard in self._holdings)
+        self._scheduler.turn()
         self._checkpoint(now=False)
         self._report()
 
     def _consume(self) -> None:
-        self._inbox.pause([partition for shard in self._holdings for partition in shard.ahead()])
-        hurried = self._scheduler.catching_up or any(shard.draft for shard in self._holdings)
+        self._inbox.pause([partition for shard in self._shards for partition in shard.ahead()])
+        hurried = self._scheduler.catching_up or any(shard.draft for shard in self._shards)
         try:
             polled = self._inbox.take(_PAUSE_SECONDS if hurried else _POLL_SECONDS)
         except OffsetsLost as error:
             return self._skip_lost(error.partitions)
         deadline = time.monotonic() + _LOADING_SECONDS
-        for partition, sources in polled.items():
-            shard = self._holdings.of(partition)
-            count = shard.prepare(sources, deadline)
+        for partition, messages in polled.items():
+            shard = self._shards.of(partition)
+            count = shard.prepare(messages, deadline)
             if count:
-                shard.consume(sources[:count])
-                self._holdings.trim(shard)
-                self._monitor.latency(time.time() - sources[0].timestamp / 1000, count)
-            self._inbox.put_back(partition, sources[count:])
-        for shard in self._holdings:
-            if shard.shape.overdue:
-                shard.release_held()
+                shard.consume(messages[:count])
+                self._context.store.trim(shard.models)
+                self._monitor.latency(time.time() - messages[0].timestamp / 1000, count)
+            self._inbox.put_back(partition, messages[count:])
+        for shard in self._shards:
+            shard.idle()
 
     def _checkpoint(self, now: bool) -> None:
-        self._holdings.checkpoint(self._outbox.queued, self._outbox.confirmed, self._membership.commit, now)
+        self._shards.checkpoint(self._outbox.queued, self._outbox.confirmed, self._membership.commit, now)
 
     def _save_all(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        while not self._holdings.saved and time.monotonic() < deadline:
+        while not self._shards.saved and time.monotonic() < deadline:
             self._monitor.beat()
             self._outbox.pump()
             self._checkpoint(now=True)
             time.sleep(0.001)
-        return self._holdings.saved
+        return self._shards.saved
 
     def _reached(self, ends: dict[Partition, int]) -> bool:
-        offsets = self._holdings.offsets
+        offsets = self._shards.offsets
         return self._reading and all(
             offset >= ends.get(partition, 0) for partition, offset in offsets.items()
         )
 
     def _finish(self) -> bool:
-        for shard in self._holdings:
-            shard.release_held(everything=True)
+        for shard in self._shards:
+            shard.idle(to_the_end=True)
         while not self._save_all(_POLL_SECONDS):
             if self._waiter.stop.is_set():
                 return False
@@ -180,40 +179,40 @@ class Loop:
 
     def _take_up(self, assignment: Assignment) -> None:
         self._reading = False
-        kept = [shard for shard in self._holdings if shard.partition in assignment.shards]
-        checks = {shard: in_background(shard.generations.check_owner) for shard in kept}
+        kept = [shard for shard in self._shards if shard.partition in assignment.shards]
+        checks = {shard: in_background(shard.checkpoints.check_owner) for shard in kept}
         self._waiter.until(lambda: all(check.done() for check in checks.values()))
-        for shard in self._holdings:
+        for shard in self._shards:
             if shard not in checks or checks[shard].exception():
-                self._holdings.drop(shard)
-        if new := assignment.shards - self._holdings.shards.keys():
+                self._shards.drop(shard)
+        if new := assignment.shards - self._shards.by_number.keys():
             self._monitor.set_state("restoring")
             opening = [
                 in_background(Shard.open, number, self._context, assignment.committed) for number in new
             ]
             self._waiter.until(lambda: not wait(opening, timeout=0).not_done)
             for future in opening:
-                self._holdings.add(future.result())
+                self._shards.add(future.result())
         self._follow_survey(fresh_positions=True)
-        for shard in self._holdings:
+        for shard in self._shards:
             self._membership.commit(shard.saved)
         self._reading = bool(assignment.shards)
-        names = [shard.name for shard in self._holdings]
+        names = [shard.name for shard in self._shards]
         log.info("Learning" if names else "Standing by", extra={"shards": names})
 
     def _give_way(self, error: Fenced | Damaged) -> None:
         """Let go of everything if someone has claimed a shard: only the group knows which of us should."""
         try:
-            for shard in self._holdings if isinstance(error, Damaged) else ():
-                shard.generations.check_owner()
+            for shard in self._shards if isinstance(error, Damaged) else ():
+                shard.checkpoints.check_owner()
         except Fenced as fenced:
             error = fenced
         if not isinstance(error, Fenced):
             raise error
         log.warning("Joining the group again: %s", error)
         self._reading = False
-        for shard in self._holdings:
-            self._holdings.drop(shard)
+        for shard in self._shards:
+            self._shards.drop(shard)
         self._membership.rejoin()
 
     def _latest_survey(self) -> Survey:
@@ -222,15 +221,15 @@ class Loop:
 
     def _follow_survey(self, fresh_positions: bool = False) -> None:
         self._survey = self._latest_survey()
-        if any([shard.follow(self._survey) for shard in self._holdings]) or fresh_positions:  # noqa: C419
-            self._inbox.read_from(self._holdings.offsets)
+        if any([shard.follow(self._survey) for shard in self._shards]) or fresh_positions:  # noqa: C419
+            self._inbox.read_from(self._shards.offsets)
         elif self._reading:
-            for partition, offset in self._holdings.offsets.items():
+            for partition, offset in self._shards.offsets.items():
                 if offset < self._survey.ends[partition] and (position := self._inbox.position(partition)):
-                    self._holdings.of(partition).move_to(partition, position)
+                    self._shards.of(partition).move_to(partition, position)
 
     def _skip_lost(self, partitions: Collection[Partition]) -> None:
-        noticed, offsets = time.time(), self._holdings.offsets
+        noticed, offsets = time.time(), self._shards.offsets
         self._waiter.until(
             lambda: self._latest_survey().time > noticed or self._membership.standing is not self._standing
         )
@@ -239,7 +238,7 @@ class Loop:
         self._follow_survey(fresh_positions=True)
         for partition in partitions:
             offset = offsets[partition]
-            if self._holdings.offsets.get(partition) != offset:
+            if self._shards.offsets.get(partition) != offset:
                 continue  # the topic is a new one, and that was accepted
             earliest, end = self._survey.earliest[partition], self._survey.ends[partition]
             where = f"partition {partition[1]} of {partition[0]}"
@@ -248,8 +247,8 @@ class Loop:
             else:
                 cause = f"{where} has lost records that the model has learned, up to offset {offset - 1}"
             Accept.LOST_OFFSETS.demand(self._context.accepted, cause, "read from the nearest offset there is")
-            self._holdings.of(partition).move_to(partition, min(max(offset, earliest), end))
-        self._inbox.read_from(self._holdings.offsets)
+            self._shards.of(partition).move_to(partition, min(max(offset, earliest), end))
+        self._inbox.read_from(self._shards.offsets)
 
     def _report(self) -> None:
         confirmed, now = self._outbox.confirmed, time.monotonic()
@@ -262,10 +261,11 @@ class Loop:
             self._monitor.error("produce" if stuck else "broker")
         self._in_touch = in_touch
         self._monitor.set_state("connecting" if not in_touch else "running" if self._reading else "standby")
-        offsets, ends = self._holdings.offsets, self._survey.ends
+        offsets, ends = self._shards.offsets, self._survey.ends
         self._monitor.set(
             lag=sum(max(0, ends[partition] - offset) for partition, offset in offsets.items()),
             partitions=len(offsets),
-            pending_labels=sum(len(shard.joins.waiting.entries) for shard in self._holdings),
-            keys=sum(len(shard.models.keys) for shard in self._holdings),
+            pending_labels=sum(len(shard.join.waiting.entries) for shard in self._shards),
+            records_in_topic=sum(end - self._survey.earliest[partition] for partition, end in ends.items()),
+            unsaved_seconds=self._shards.unsaved_seconds,
         )

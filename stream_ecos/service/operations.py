@@ -8,20 +8,21 @@ from typing import Any
 import msgspec
 
 from stream_ecos.learners.contract import Learner
-from stream_ecos.service.checkpoints.catalogue import Catalogue, Key
-from stream_ecos.service.checkpoints.generations import Generations, shards_in
+from stream_ecos.service.checkpoints.catalogue import Catalogue
+from stream_ecos.service.stages import Key
+from stream_ecos.service.checkpoints.history import Checkpoints, shards_in
 from stream_ecos.service.checkpoints.manifest import Manifest
 from stream_ecos.service.checkpoints.store import Folder, StateError
 from stream_ecos.service.metrics.status import key_text
-from stream_ecos.service.models.slot import Slot
+from stream_ecos.service.models.live import LiveModel
 from stream_ecos.tuning.settings import TuningSettings
 
 
 def inspect_state(state: str) -> dict[str, Any]:
     """The models and offsets that a daemon would start from."""
     report: dict[str, Any] = {"models": [], "shards": []}
-    for name, generations in _shards(state).items():
-        manifest, catalogue = _restore(generations)
+    for name, checkpoints in _shards(state).items():
+        manifest, catalogue = _restore(checkpoints)
         report |= msgspec.structs.asdict(manifest.identity)
         report["models"] += [_describe(catalogue, key) | {"shard": name} for key in catalogue.places]
         offsets = {
@@ -34,7 +35,7 @@ def inspect_state(state: str) -> dict[str, Any]:
                 "written": _iso(manifest.written),
                 "offsets": offsets,
                 "pending": manifest.pending,
-                "generations": sorted(generations.lineage()),
+                "generations": sorted(checkpoints.lineage()),
             }
         )
     report["models"].sort(key=lambda model: model["key"] or "")
@@ -45,21 +46,21 @@ def export_model(state: str, key: str | None = None, generation: int | None = No
     """A model from a checkpoint. `key` is written as `inspect_state` gives it."""
     keys: list[str | None] = []
     found = []
-    for generations in _shards(state).values():
-        _, catalogue = _restore(generations)
-        found += [(generations, catalogue, stored) for stored in catalogue.places if key_text(stored) == key]
+    for checkpoints in _shards(state).values():
+        _, catalogue = _restore(checkpoints)
+        found += [(checkpoints, catalogue, stored) for stored in catalogue.places if key_text(stored) == key]
         keys += map(key_text, catalogue.places)
     if key is None and len(found) > 1:
         raise StateError(
             f"{state} has no one model: records without a key made one in each of {len(found)} shards"
         )
     if found:
-        generations, catalogue, stored = max(found, key=lambda home: _slot(*home[1:]).saved)
+        checkpoints, catalogue, stored = max(found, key=lambda home: _live(*home[1:]).saved)
         if generation is not None:
-            _, catalogue = _restore(generations, generation)
+            _, catalogue = _restore(checkpoints, generation)
             if stored not in catalogue.places:
                 raise StateError(f"generation {generation} is from before this model began")
-        return _slot(catalogue, stored).tuner.model
+        return _live(catalogue, stored).tuner.model
     if not any(keys):
         raise StateError(f"{state} holds {'one model, without a key' if keys else 'no model yet'}")
     examples = ", ".join(map(repr, sorted(filter(None, keys))[:5]))
@@ -77,8 +78,8 @@ def rollback(state: str, generation: int | None = None, shard: str | None = None
     if generation is not None and len(shards) > 1:
         raise StateError(f"each shard counts its own generations: give --shard, one of {', '.join(shards)}")
     targets = {}
-    for name, generations in shards.items():
-        targets[name], _ = _restore(generations, _previous(generations) if generation is None else generation)
+    for name, checkpoints in shards.items():
+        targets[name], _ = _restore(checkpoints, _previous(checkpoints) if generation is None else generation)
     lines = []
     for name, manifest in targets.items():
         shards[name].claim()
@@ -90,47 +91,47 @@ def rollback(state: str, generation: int | None = None, shard: str | None = None
     return lines
 
 
-def _previous(generations: Generations) -> int:
+def _previous(checkpoints: Checkpoints) -> int:
     """Not merely the next lower number, which after a rollback is the generation that was undone."""
-    parent = _restore(generations)[0].parent
-    if earlier := [number for number in generations.lineage() if number <= parent]:
+    parent = _restore(checkpoints)[0].parent
+    if earlier := [number for number in checkpoints.lineage() if number <= parent]:
         return earlier[0]
-    raise StateError(f"{generations.folder.location} has no earlier generation to go back to")
+    raise StateError(f"{checkpoints.folder.location} has no earlier generation to go back to")
 
 
-def _shards(state: str) -> dict[str, Generations]:
+def _shards(state: str) -> dict[str, Checkpoints]:
     shards = {
-        name: generations for name, generations in shards_in(Folder(state)).items() if generations.lineage()
+        name: checkpoints for name, checkpoints in shards_in(Folder(state)).items() if checkpoints.lineage()
     }
     if not shards:
         raise StateError(f"{state} holds no checkpoint")
     return shards
 
 
-def _restore(generations: Generations, generation: int | None = None) -> tuple[Manifest, Catalogue]:
-    restored = generations.restore(partial(_load, generations), generation)
+def _restore(checkpoints: Checkpoints, generation: int | None = None) -> tuple[Manifest, Catalogue]:
+    restored = checkpoints.restore(partial(_load, checkpoints), generation)
     assert restored is not None
     return restored
 
 
-def _load(generations: Generations, manifest: Manifest) -> tuple[Manifest, Catalogue]:
+def _load(checkpoints: Checkpoints, manifest: Manifest) -> tuple[Manifest, Catalogue]:
     for file in manifest.journal:
-        generations.folder.verify(file)
-    return manifest, Catalogue(generations, manifest, verify=manifest.generation)
+        checkpoints.folder.verify(file)
+    return manifest, Catalogue(checkpoints, manifest, verify=manifest.generation)
 
 
-def _slot(catalogue: Catalogue, key: Key) -> Slot:
-    return Slot.decode(catalogue.read(key), TuningSettings())
+def _live(catalogue: Catalogue, key: Key) -> LiveModel:
+    return LiveModel.decode(catalogue.read(key), TuningSettings())
 
 
 def _describe(catalogue: Catalogue, key: Key) -> dict[str, Any]:
-    tuner = _slot(catalogue, key).tuner
+    tuner = _live(catalogue, key).tuner
     return {
         "key": key_text(key),
         "learned": tuner.model.n_learned,
         "nodes": tuner.model.n_nodes,
         "version": tuner.version,
-        "parameters": getattr(tuner.model, "parameters", {}),
+        "parameters": tuner.model.parameters,
         "decisions": list(tuner.decisions),
     }
 

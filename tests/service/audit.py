@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from stream_ecos.service.checkpoints.catalogue import Catalogue
-from stream_ecos.service.checkpoints.generations import shards_in
+from stream_ecos.service.checkpoints.history import shards_in
 from stream_ecos.service.checkpoints.store import Folder, StateError
-from stream_ecos.service.models.slot import Slot
+from stream_ecos.service.models.live import LiveModel
 from stream_ecos.service.operations import inspect_state
 from stream_ecos.tuning.settings import TuningSettings
 from tests.service.samples import fingerprint
@@ -27,11 +27,11 @@ def learned(state):
 def fingerprints(state):
     """Each key's model, as bytes."""
     found = {}
-    for generations in shards_in(Folder(str(state))).values():
-        catalogue = Catalogue(generations, generations.restore(lambda manifest: manifest), verify=0)
+    for checkpoints in shards_in(Folder(str(state))).values():
+        catalogue = Catalogue(checkpoints, checkpoints.restore(lambda manifest: manifest), verify=0)
         for key in catalogue.places:
             assert key not in found, f"{key} has two models"
-            found[key] = fingerprint(Slot.decode(catalogue.read(key), TuningSettings()).tuner.model)
+            found[key] = fingerprint(LiveModel.decode(catalogue.read(key), TuningSettings()).model)
     return found
 
 

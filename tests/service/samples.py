@@ -3,14 +3,16 @@
 import json
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 
 from stream_ecos.service.kafka.survey import Survey, Topic
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model
+from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.records.record import Source
+from stream_ecos.service.stages import Message
 from stream_ecos.service.settings import load_settings
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.shard import Shard
@@ -48,7 +50,7 @@ def settings_for(**given):
 
 def source(value, offset=0, key=None, timestamp=0, topic="t", partition=0):
     data = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
-    return Source(topic, partition, offset, timestamp, key, data)
+    return Message(topic, partition, offset, timestamp, key, data)
 
 
 class Bench:
@@ -59,10 +61,13 @@ class Bench:
     def __init__(self, folder, accept=(), **given):
         self.answers, self.dead_letters = [], []
         self.settings = settings = settings_for(checkpoint__state=str(folder), **given)
-        self.monitor = Monitor("t", settings.model.regression)
+        self.monitor, self.store = Monitor(settings), ModelStore(settings.model.max_megabytes)
+        self.monitor.models = self.store
+        output = SimpleNamespace(answers=self._answers, dead_letter=self._dead_letter, max_answer_bytes=self.max_answer_bytes)
         model = first_model(settings.model)
-        context = Context(settings, frozenset(accept), self.monitor, Decoder(settings), model, self)
+        context = Context(settings, frozenset(accept), self.monitor, self.store, Decoder(settings), model, output)
         self.shard = Shard.open(0 if settings.model.per == "key" else None, context, ())
+        self.store.add(self.shard.models)
         self.survey()
 
     def survey(self, ends=0):
@@ -70,10 +75,10 @@ class Bench:
         starts, ends = ({(name, 0): offset for name in names} for offset in (0, ends))
         self.shard.follow(Survey(time.time(), dict.fromkeys(names, Topic("id", 1)), starts, ends))
 
-    def answer(self, source, value):
-        self.answers.append(value)
+    def _answers(self, messages, values):
+        self.answers += values
 
-    def dead_letter(self, source, reason, detail):
+    def _dead_letter(self, source, reason, detail):
         self.dead_letters.append((source.offset, reason))
 
     def feed(self, values, keys=None, timestamps=None, topic="t"):
@@ -94,7 +99,7 @@ class Bench:
         return self
 
     def model(self, key=None):
-        return self.shard.models.get(key, to_change=False).tuner.model
+        return self.shard.models.get(key, to_change=False).model
 
     @property
     def predictions(self):

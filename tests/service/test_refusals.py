@@ -8,7 +8,7 @@ from kafka import TopicPartition
 from stream_ecos.service.check import check
 from stream_ecos.service.checkpoints.store import StateError
 from stream_ecos.service.operations import export_model
-from stream_ecos.service.settings import Refusal
+from stream_ecos.service.settings import StateConflict
 from tests.rig import wait_for
 from tests.service.audit import learned
 from tests.service.samples import labelled, settings_for
@@ -22,7 +22,7 @@ def test_group_offsets_without_state(kafka, run_to_end, tmp_path):
     shutil.rmtree(run_to_end(topic))
     given = {"kafka__brokers": kafka.address, "kafka__topic": topic, "checkpoint__state": str(tmp_path)}
     assert any("--accept missing-state" in finding.text for finding in check(settings_for(**given)))
-    with pytest.raises(Refusal, match=r"no checkpoint.*--accept missing-state"):
+    with pytest.raises(StateConflict, match=r"no checkpoint.*--accept missing-state"):
         run_to_end(topic)
     assert learned(run_to_end(topic, ["missing-state"])) == 50
 
@@ -30,9 +30,9 @@ def test_group_offsets_without_state(kafka, run_to_end, tmp_path):
 def test_state_of_another_topic_or_mode(kafka, run_to_end):
     topic = kafka.create_topic()
     run_to_end(topic)
-    with pytest.raises(Refusal, match=f"made with kafka.topic '{topic}'"):
+    with pytest.raises(StateConflict, match=f"made with kafka.topic '{topic}'"):
         run_to_end("another")
-    with pytest.raises(Refusal, match=r"made with model\.per 'topic'"):
+    with pytest.raises(StateConflict, match=r"made with model\.per 'topic'"):
         run_to_end(topic, model__per="key")
 
 
@@ -43,7 +43,7 @@ def test_offsets_lost_to_retention(kafka, run_to_end):
     kafka.produce(topic, labelled(50))
     with kafka.admin() as admin:
         admin.delete_records({TopicPartition(topic, 0): 70})
-    with pytest.raises(Refusal, match=r"offsets 50 to 69 .* deleted.*--accept lost-offsets"):
+    with pytest.raises(StateConflict, match=r"offsets 50 to 69 .* deleted.*--accept lost-offsets"):
         run_to_end(topic)
     assert learned(run_to_end(topic, ["lost-offsets"])) == 80
 
@@ -56,7 +56,7 @@ def test_a_topic_that_was_created_again(kafka, run_to_end):
         admin.delete_topics([topic])
         wait_for(lambda: topic not in admin.list_topics())
     kafka.produce(kafka.create_topic(name=topic), labelled(70))
-    with pytest.raises(Refusal, match=r"created again.*--accept new-topic"):
+    with pytest.raises(StateConflict, match=r"created again.*--accept new-topic"):
         run_to_end(topic)
     assert learned(run_to_end(topic, ["new-topic"])) == 120
 
@@ -71,7 +71,7 @@ def test_more_partitions_under_a_model_per_key(kafka, start_daemon, run_to_end):
     assert daemon.wait() == 1
     assert "had 2 partitions and now has 3" in daemon.log
     kafka.produce(topic, labelled(50), KEYS)
-    with pytest.raises(Refusal, match="--accept changed-partitions"):
+    with pytest.raises(StateConflict, match="--accept changed-partitions"):
         run_to_end(topic, model__per="key")
     kafka.produce(topic, labelled(50), KEYS)
     state = run_to_end(topic, ["changed-partitions"], model__per="key")
@@ -81,7 +81,7 @@ def test_more_partitions_under_a_model_per_key(kafka, start_daemon, run_to_end):
 
 def test_a_labels_topic_that_is_not_partitioned_alike(kafka, run_to_end):
     topic = kafka.create_topic(2)
-    with pytest.raises(Refusal, match="as many partitions"):
+    with pytest.raises(StateConflict, match="as many partitions"):
         run_to_end(topic, model__per="key", kafka__labels_topic=kafka.create_topic(3))
     labels, settings = kafka.create_topic(2), {"model__per": "key"}
     kafka.produce(topic, labelled(5), [b"key"] * 5, partition=0)

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import msgspec
 
 from stream_ecos.service.checkpoints.store import Count, Damaged, File, StateError
-from stream_ecos.service.records.shape import ShapeState
+from stream_ecos.service.stages import Message, Receipt
 from stream_ecos.service.settings import Settings
 from stream_ecos.storage.archive import ArchiveError, pack, unpack
 
-VERSION = 1
+VERSION = 2
 
 
 class Identity(msgspec.Struct):
@@ -41,6 +41,20 @@ class Segment(msgspec.Struct, frozen=True):
     index_at: Count
     index_checksum: int
     generation: Count
+    live: bytes | None = None
+    """A bit for each line of the index, which is clear if that model was replaced or forgotten."""
+
+
+class ShapeState(msgspec.Struct):
+    """What the first records settled, or those records while they have not."""
+
+    width: int | None = None
+    label_type: str | None = None
+    held: list[Message] = []
+    receipts: list[list[Receipt] | None] = []
+    """The answers that the held records were given."""
+    trusted: list[Message] = []
+    """Only in format 1: records that were learned before the shape was settled. They settle it."""
 
 
 class Manifest(msgspec.Struct):

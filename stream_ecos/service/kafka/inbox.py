@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from kafka import TopicPartition, errors
 
 from stream_ecos.service.kafka.clients import BrokerError, Clients
-from stream_ecos.service.records.record import Source
+from stream_ecos.service.stages import Message
 
 Partition = tuple[str, int]
 _POLLS = {
@@ -36,7 +36,7 @@ class Inbox:
         self._consumer = clients.consumer(**_POLLS[per])
         self._paused: set[Partition] = set()
         self._reading = False
-        self._held: dict[Partition, list[Source]] = {}
+        self._held: dict[Partition, list[Message]] = {}
         self._failure: errors.KafkaError | None = None
 
     @property
@@ -59,7 +59,7 @@ class Inbox:
             self._consumer.pause(*(TopicPartition(*partition) for partition in wanted - self._paused))
             self._paused = wanted
 
-    def take(self, seconds: float) -> dict[Partition, list[Source]]:
+    def take(self, seconds: float) -> dict[Partition, list[Message]]:
         """The next records of some partitions, or none after `seconds`."""
         if not self._reading:
             time.sleep(seconds)
@@ -81,7 +81,7 @@ class Inbox:
             except errors.KafkaError as error:
                 self._failure = error
 
-    def put_back(self, partition: Partition, sources: list[Source]) -> None:
+    def put_back(self, partition: Partition, sources: list[Message]) -> None:
         """Have the last of the records that were taken come again."""
         if sources:
             self._held[partition] = sources + self._held.get(partition, [])

@@ -10,7 +10,7 @@ from kafka import TopicPartition, errors
 from stream_ecos.service.kafka.clients import PRODUCER, BrokerError, Clients
 from stream_ecos.service.reasons import Reason
 from stream_ecos.service.records.decoder import MAX_KEY_BYTES
-from stream_ecos.service.records.record import Source
+from stream_ecos.service.stages import Message
 from stream_ecos.service.settings import KafkaSettings
 
 _MAX_UNCONFIRMED_BYTES = 32 * 2**20
@@ -50,13 +50,12 @@ class Outbox:
     def full(self) -> bool:
         return self._refused or self._bytes > _MAX_UNCONFIRMED_BYTES
 
-    def answer(self, source: Source, value: bytes) -> None:
-        self._unsent.append(
-            (self._answers, value, source.key, None, source.partition % self._answer_partitions)
-        )
-        self.queued += 1
+    def answers(self, messages: list[Message], values: list[bytes]) -> None:
+        topic, partitions = self._answers, self._answer_partitions
+        self._unsent += [(topic, v, m.key, None, m.partition % partitions) for m, v in zip(messages, values, strict=True)]
+        self.queued += len(values)
 
-    def dead_letter(self, source: Source, reason: Reason, detail: str) -> None:
+    def dead_letter(self, source: Message, reason: Reason, detail: str) -> None:
         value, key = source.value or b"", source.key and source.key[:MAX_KEY_BYTES]
         about = {
             "reason": reason,

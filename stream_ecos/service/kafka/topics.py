@@ -8,7 +8,7 @@ from kafka.admin import ConfigResource
 
 from stream_ecos.service.kafka.clients import BrokerError
 from stream_ecos.service.kafka.survey import Survey, Topic
-from stream_ecos.service.settings import Refusal, Settings
+from stream_ecos.service.settings import StateConflict, Settings
 
 _MAX_MESSAGE_BYTES = 2**20
 _TIMEOUT_MS = 3000
@@ -48,7 +48,7 @@ class Topics:
         asked, topics = time.time(), self.describe(self._settings.kafka.inputs)
         if self._settings.model.per == "key" and len({topic.partitions for topic in topics.values()}) > 1:
             counts = " and ".join(f"{name} has {topic.partitions}" for name, topic in topics.items())
-            raise Refusal(f"with a model per key, both topics need as many partitions, but {counts}")
+            raise StateConflict(f"with a model per key, both topics need as many partitions, but {counts}")
         partitions = [
             TopicPartition(name, n) for name, topic in topics.items() for n in range(topic.partitions)
         ]

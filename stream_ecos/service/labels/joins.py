@@ -9,7 +9,7 @@ import msgspec
 
 from stream_ecos.service.checkpoints.store import Damaged
 from stream_ecos.service.labels.ledger import Changes, Entry, Ledger
-from stream_ecos.service.records.record import Source
+from stream_ecos.service.stages import Message
 from stream_ecos.service.records.values import Id, Label, Row
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Joins:
         """Records of one partition follow; the others have all reached the time `slowest_other`."""
         self._others = slowest_other
 
-    def tick(self, source: Source) -> None:
+    def tick(self, source: Message) -> None:
         partition, stamp = (source.topic, source.partition), source.timestamp
         # One stamp far ahead must not expire everything: it counts once the next record bears it out.
         previous = self.clocks.get(partition, (0, 0))[1]
@@ -64,13 +64,6 @@ class Joins:
     def offer_label(self, id_: bytes, stamp: int, label: Label) -> Entry | None:
         """The row that was waiting for this label, else the label's new entry; None if it is a repeat."""
         return self._offer(id_, Entry(stamp, label=label))
-
-    def waiting_row(self, id_: bytes) -> Row | None:
-        entry = self.waiting.entries.get(id_)
-        return msgspec.msgpack.decode(entry.row) if entry and entry.row else None
-
-    def has_joined(self, id_: bytes) -> bool:
-        return id_ in self._joined.entries
 
     def settle(self, id_: bytes, stamp: int) -> None:
         """Features came with their label, so nothing that waits under their id is to be learned."""

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import IO
 
-from stream_ecos.service.checkpoints.catalogue import Key
+from stream_ecos.service.stages import Key
 from stream_ecos.service.checkpoints.store import StateError
 
 _MEMORY_BYTES = 2 * 2**20
@@ -24,6 +24,9 @@ class Spool(Mapping[Key, bytes]):
     def put(self, key: Key, data: bytes) -> None:
         self._places[key] = data if self.nbytes < _MEMORY_BYTES else self._spill(data)
         self.nbytes += len(data)
+
+    def discard(self, key: Key) -> None:
+        self._places.pop(key, None)
 
     def _spill(self, data: bytes) -> tuple[int, int, int]:
         try:

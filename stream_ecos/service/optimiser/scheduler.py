@@ -2,17 +2,17 @@
 
 import logging
 import time
-from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 from stream_ecos.evolution.engine import usable_cores
 from stream_ecos.service.background import in_background
-from stream_ecos.service.checkpoints.catalogue import Key
+from stream_ecos.service.stages import Key
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.metrics.status import key_text
-from stream_ecos.service.models.models import Models
+from stream_ecos.service.models.shard import ShardModels
+from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.optimiser.worker import JobFailed, Worker
 from stream_ecos.service.settings import OptimiserSettings
 from stream_ecos.tuning.job import Job
@@ -25,25 +25,26 @@ _MAX_WINDOWS = 16
 
 @dataclass(frozen=True, eq=False)
 class _Client:
-    models: Models
+    models: ShardModels
     key: Key
     tuner: Tuner
 
     @property
     def present(self) -> bool:
-        slot = self.models.resident.get(self.key)
-        return slot is not None and slot.tuner is self.tuner
+        live = self.models.resident.get(self.key)
+        return live is not None and live.tuner is self.tuner
 
 
 class Scheduler:
     """One job runs at a time. Of the models that have just learned, the neediest gets the next window."""
 
-    def __init__(self, settings: OptimiserSettings, monitor: Monitor) -> None:
+    def __init__(self, settings: OptimiserSettings, monitor: Monitor, store: ModelStore) -> None:
         cores = usable_cores() * settings.cpu_share
         self._threads = max(1, int(cores))
         self._rest_factor = max(0.0, self._threads / cores - 1)
         self._timeout = settings.timeout_seconds
         self._monitor = monitor
+        self._store = store
         self._worker: Worker | None = None
         self._collecting: list[_Client] = []
         self._ready: list[tuple[_Client, Job]] = []
@@ -51,9 +52,9 @@ class Scheduler:
         self._running: tuple[_Client, Future[Any], float] | None = None
         self._rest_until = 0.0
 
-    def turn(self, all_models: Iterable[Models]) -> None:
+    def turn(self) -> None:
         now, neediest, greatest = time.time(), None, 0.0
-        for models in all_models:
+        for models in self._store.shards:
             for key in models.fed:
                 tuner = models.resident[key].tuner
                 self._report(models, key, tuner)
@@ -120,12 +121,14 @@ class Scheduler:
             if client.present and client.tuner.advance():
                 self._catching_up.append(client)
 
-    def _report(self, models: Models, key: Key, tuner: Tuner) -> None:
+    def _report(self, models: ShardModels, key: Key, tuner: Tuner) -> None:
         if events := tuner.drain_events():
             if key in models.resident:
                 models.get(key)  # so that the decisions reach the next checkpoint
             self._monitor.events(key, events)
             for event in events:
+                if event.kind in ("promoted", "rolled_back"):
+                    self._store.last_tuned = key
                 details = {name: value for name, value in event.details.items() if name != "history"}
                 fields = {"key": key_text(key), "reason": event.reason, "learned": event.learned}
                 log.info("Optimiser: %s", event.kind, extra=fields | {"details": details})

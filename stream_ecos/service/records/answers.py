@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
-from stream_ecos.service.records.record import Record
+from stream_ecos.learners.answers import Answers
+from stream_ecos.service.settings import Settings
+from stream_ecos.service.stages import Message, Rows
 
 
 class Answer(msgspec.Struct, gc=False):
@@ -28,26 +30,22 @@ class BatchAnswer(msgspec.Struct, gc=False):
 
 
 class AnswerEncoder:
-    def __init__(self, format: str, max_bytes: int) -> None:
-        encoder = msgspec.json.Encoder() if format == "json" else msgspec.msgpack.Encoder()
+    def __init__(self, settings: Settings, max_bytes: int) -> None:
+        encoder = msgspec.json.Encoder() if settings.records.format == "json" else msgspec.msgpack.Encoder()
         self._encode: Callable[[Any], bytes] = encoder.encode
         self._max_bytes = max_bytes
 
-    def answer(
-        self, records: list[Record], predictions: list[Any], confidences: list[Any], version: int
-    ) -> None:
-        """Give each record its share of the predictions, which are for all their rows in order."""
-        at = 0
-        for record in records:
-            partition, offset, end = record.source.partition, record.source.offset, at + len(record.rows)
-            if record.batch:
-                columns = record.ids, predictions[at:end], confidences[at:end]
-                room = self._max_bytes - len(record.source.key or b"")
-                record.answers = self._parts(BatchAnswer(*columns, version, partition, offset, 0), room)
-            else:
-                answer = Answer(record.ids[0], predictions[at], confidences[at], version, partition, offset)
-                record.answers = (self._encode(answer),)
-            at = end
+    def encode(self, rows: Rows, answers: Answers, versions: list[int]) -> tuple[list[Message], list[bytes]]:
+        """The answers to publish, and the record that each is for."""
+        confidences = [p or None for p in answers.probabilities.max(axis=1, initial=0).tolist()]
+        columns = rows.ids, answers.predictions, confidences
+        if not rows.batch:
+            partitions, offsets = [m.partition for m in rows.messages], [m.offset for m in rows.messages]
+            return rows.messages, list(map(self._encode, map(Answer, *columns, versions, partitions, offsets)))
+        message = rows.messages[0]
+        whole = BatchAnswer(*columns, versions[0], message.partition, message.offset, 0)
+        parts = self._parts(whole, self._max_bytes - len(message.key or b""))
+        return [message] * len(parts), parts
 
     def _parts(self, answer: BatchAnswer, room: int) -> list[bytes]:
         """One message, or as many as it takes for each to fit the topic."""

@@ -9,10 +9,12 @@ import numpy as np
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.documents import parse_json, parse_msgpack
 from stream_ecos.service.records.plain import PlainReader
-from stream_ecos.service.records.record import Record, Source
+from stream_ecos.service.stages import Counted, Decoded, LateLabels, Message, Rejected, Rows
 from stream_ecos.service.records.values import (
     LABEL_TYPES,
+    Record,
     Row,
+    for_learner,
     read_id,
     read_label,
     read_named,
@@ -26,12 +28,12 @@ MAX_KEY_BYTES = 4096
 
 
 class Decoder:
-    """Reads each record by itself. What must agree between records is `Shape`'s business."""
+    """Reads each record by itself. What must agree between records is `Admission`'s business."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.records
         self._parse = parse_json if settings.records.format == "json" else parse_msgpack
-        self._read_label = read_target if settings.model.regression else read_label
+        self._read_label = read_label if settings.model.task.has_classes else read_target
         self._read_plain = PlainReader(settings).read
         self._labels_topic = settings.kafka.labels_topic
         self._flat = settings.records.layout == "flat"
@@ -39,11 +41,31 @@ class Decoder:
         self._ignored = frozenset(settings.records.ignore)
         self._not_features = self._ignored | {self._label, self._id}
 
-    def decode(self, source: Source) -> Record:
-        """Never raises: a record that cannot be used comes back rejected."""
+    def decode(self, messages: list[Message]) -> list[Decoded]:
+        """Neighbours that are alike come back as one value. A record that cannot be used comes back rejected."""
+        decoded: list[Decoded] = []
+        run: list[Record] = []
+        label_type = None
+        for record in map(self._decode, messages):
+            if run and not (
+                type(record) is Record
+                and not (record.batch or run[0].batch)
+                and (record.width, bool(record.rows)) == (run[0].width, bool(run[0].rows))
+                and record.label_type in (None, label_type or record.label_type)
+            ):
+                decoded.append(_together(run, label_type))
+                run, label_type = [], None
+            if isinstance(record, Record):
+                run.append(record)
+                label_type = label_type or record.label_type
+            else:
+                decoded.append(record)
+        return [*decoded, _together(run, label_type)] if run else decoded
+
+    def _decode(self, source: Message) -> Record | Rejected | Counted:
         value = source.value
         if value is None:
-            return Record(source, outcome="tombstone")
+            return Counted("tombstone")
         try:
             if len(value) > self._settings.max_bytes:
                 limit = self._settings.max_bytes
@@ -54,11 +76,9 @@ class Decoder:
                 return plain
             return self._read(source, self._parse(value))
         except Rejection as rejection:
-            record = Record(source)
-            record.reject(rejection)
-            return record
+            return Rejected(source, rejection.reason, str(rejection))
 
-    def _read(self, source: Source, document: Any) -> Record:
+    def _read(self, source: Message, document: Any) -> Record:
         if type(document) is not dict:
             raise Rejection(Reason.NOT_AN_OBJECT, f"expected an object, not {brief(document)}")
         rows, batch, width = ((), False, None) if source.topic == self._labels_topic else self.rows(document)
@@ -133,7 +153,7 @@ class Decoder:
 
     def _check_late(self, record: Record, document: dict[Any, Any]) -> None:
         others = document.keys() - self._not_features - {"features", "labels", "ids"}
-        if others and record.source.topic != self._labels_topic:
+        if others and record.message.topic != self._labels_topic:
             raise Rejection(
                 Reason.NO_FEATURES,
                 f'no "features", but {brief(sorted(map(str, others)))}: set records.layout to "flat" if '
@@ -157,3 +177,15 @@ class Decoder:
         if count > self._settings.max_batch_rows:
             limit = self._settings.max_batch_rows
             raise Rejection(Reason.TOO_MANY_ROWS, f"{count} rows, but records.max_batch_rows is {limit}")
+
+
+def _together(run: list[Record], label_type: str | None) -> Rows | LateLabels:
+    first = run[0]
+    messages = [first.message] * len(first.ids) if first.batch else [record.message for record in run]
+    labels: list[Any] = [label for record in run for label in record.labels]
+    ids: list[Any] = [id_ for record in run for id_ in record.ids]
+    if not first.rows:
+        late = LateLabels(messages, labels, ids, first.batch, label_type)
+        return late.take([i for i, label in enumerate(labels) if label is not None]) if None in labels else late
+    values = for_learner([row for record in run for row in record.rows])
+    return Rows(messages, values, labels, ids, None, first.batch, first.width, label_type)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import msgspec
 
-from stream_ecos.service.records.record import Record, Source
-from stream_ecos.service.records.values import LABEL_TYPES, MAX_TEXT
+from stream_ecos.service.stages import Message
+from stream_ecos.service.records.values import LABEL_TYPES, MAX_TEXT, Record
 from stream_ecos.service.settings import Settings
 
 _Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
@@ -28,12 +28,12 @@ class PlainReader:
 
     def __init__(self, settings: Settings) -> None:
         records = settings.records
-        form = records.format, records.layout, records.label_field, records.id_field, records.ignore
-        self._suits = form == ("json", "nested", "label", "id", ()) and not settings.model.regression
+        form = records.format, settings.may_be_flat, records.label_field, records.id_field, records.ignore
+        self._suits = form == ("json", False, "label", "id", ()) and settings.model.task.has_classes
         self._max_features = records.max_features
         self._resting = 0
 
-    def read(self, source: Source, value: bytes) -> Record | None:
+    def read(self, source: Message, value: bytes) -> Record | None:
         if self._resting or not self._suits:
             self._resting = max(0, self._resting - 1)
             return None

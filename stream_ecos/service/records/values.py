@@ -4,13 +4,15 @@ import math
 import re
 import struct
 from array import array
+from collections.abc import Sequence
 from reprlib import repr as brief
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from stream_ecos.learners.contract import Rows
 from stream_ecos.service.reasons import Reason, Rejection
+from stream_ecos.service.stages import Message, Values
 
 Row = bytes | list[float | str] | dict[str, float | str]
 """A vector of numbers (as float64), a vector with categories in it, or named values. NaN is missing."""
@@ -25,6 +27,18 @@ _NUMBER = re.compile(r"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ONLY_FLOAT = frozenset([float])
 _WHOLE = range(-(2**63), 2**63)
+
+
+class Record(msgspec.Struct, gc=False):
+    """A single record is a batch of one here. Without `rows`, it holds only late labels."""
+
+    message: Message
+    rows: Sequence[Row] = ()
+    labels: Sequence[Label | None] = ()
+    ids: Sequence[Id | None] = ()
+    batch: bool = False
+    width: int | None = None
+    label_type: str | None = None
 
 
 def is_text(value: Any) -> bool:
@@ -104,7 +118,7 @@ def width_of(row: Row) -> int | None:
     return len(row) if isinstance(row, list) else None
 
 
-def for_learner(rows: list[Any]) -> Rows:
+def for_learner(rows: list[Any]) -> Values:
     """One matrix if all are vectors of numbers, else a mapping for each."""
     try:
         return np.frombuffer(bytearray().join(rows)).reshape(len(rows), -1)

@@ -1,6 +1,6 @@
 """The daemon's settings, and how they are gathered from flags, the environment and a file."""
 
-from stream_ecos.service.settings.accept import Accept, Refusal
+from stream_ecos.service.settings.accept import Accept, StateConflict
 from stream_ecos.service.settings.answers import AnswerSettings
 from stream_ecos.service.settings.checkpoint import CheckpointSettings
 from stream_ecos.service.settings.kafka import KafkaSettings
@@ -21,7 +21,7 @@ __all__ = [
     "ModelSettings",
     "OptimiserSettings",
     "RecordSettings",
-    "Refusal",
+    "StateConflict",
     "RegistrySettings",
     "Settings",
     "SettingsError",

@@ -9,7 +9,7 @@ from stream_ecos.errors import StreamEcosError
 log = logging.getLogger(__name__)
 
 
-class Refusal(StreamEcosError):
+class StateConflict(StreamEcosError):
     """Going on would silently give a different model."""
 
 
@@ -21,7 +21,7 @@ class Accept(StrEnum):
     CHANGED_SETTINGS = "changed-settings"
 
     def demand(self, accepted: Collection["Accept"], cause: str, consequence: str) -> None:
-        """Raise `Refusal` unless this is among `accepted`."""
+        """Raise `StateConflict` unless this is among `accepted`."""
         if self not in accepted:
-            raise Refusal(f"{cause}. To {consequence}, start with --accept {self}")
+            raise StateConflict(f"{cause}. To {consequence}, start with --accept {self}")
         log.warning("%s. Accepted: going on to %s", cause, consequence, extra={"accepted": self.value})

@@ -10,6 +10,8 @@ from pydantic import (
     model_validator,
 )
 
+from stream_ecos.learners.catalogue import LEARNERS
+from stream_ecos.learners.tasks import Task
 from stream_ecos.service.settings.section import Location, Section
 
 
@@ -18,7 +20,7 @@ class ModelSettings(Section):
         default="topic",
         description="One model for the `topic`, or [one for each Kafka `key`](daemon.md#a-model-per-key).",
     )
-    learner: Literal["secos", "secos-paper", "secos-regressor", "ga-rbf"] = Field(
+    learner: Literal[tuple(LEARNERS)] = Field(  # type: ignore[valid-type]
         default="secos", description="The [kind of model](daemon.md#learners)."
     )
     parameters: dict[str, Any] = Field(
@@ -50,5 +52,5 @@ class ModelSettings(Section):
         return self
 
     @property
-    def regression(self) -> bool:
-        return self.learner == "secos-regressor"
+    def task(self) -> Task:
+        return LEARNERS[self.learner].task

@@ -4,18 +4,18 @@ from collections.abc import Collection
 
 import msgspec
 
-from stream_ecos.service.checkpoints.generations import shards_in
+from stream_ecos.service.checkpoints.history import shards_in
 from stream_ecos.service.checkpoints.manifest import Identity, Manifest, Progress
 from stream_ecos.service.checkpoints.store import Folder
 from stream_ecos.service.kafka.survey import Survey
-from stream_ecos.service.models.learners import default_parameters
-from stream_ecos.service.settings import Accept, Refusal, Settings
+from stream_ecos.learners.catalogue import LEARNERS
+from stream_ecos.service.settings import Accept, StateConflict, Settings
 
 
 def check_state(settings: Settings) -> Manifest | None:
     """Refuse state that belongs to something else, before claiming it. Returns one of its manifests."""
-    for generations in shards_in(Folder(settings.checkpoint.state)).values():
-        for _, manifest in generations.manifests():
+    for checkpoints in shards_in(Folder(settings.checkpoint.state)).values():
+        for _, manifest in checkpoints.manifests():
             check_identity(manifest, settings)
             return manifest
     return None
@@ -37,7 +37,7 @@ def check_identity(manifest: Manifest, settings: Settings) -> None:
     for name, value in saved.items():
         if value != given[name]:
             setting = f"{'kafka' if name in ('topic', 'group') else 'model'}.{name}"
-            raise Refusal(
+            raise StateConflict(
                 f"the state in {settings.checkpoint.state} was made with {setting} {value!r}, not "
                 f"{given[name]!r}. Go back to that, or give another --state"
             )
@@ -48,7 +48,7 @@ def apply_settings(manifest: Manifest, settings: Settings, accepted: Collection[
         cause = f"records.label_field is {field!r}, but the checkpoint has learned {manifest.label_field!r}"
         Accept.CHANGED_SETTINGS.demand(accepted, cause, "keep the model and take this for the same label")
         manifest.label_field = field
-    defaults = default_parameters(settings.model)
+    defaults = LEARNERS[settings.model.learner].defaults
     if defaults | manifest.parameters != defaults | settings.model.parameters:
         Accept.CHANGED_SETTINGS.demand(
             accepted,

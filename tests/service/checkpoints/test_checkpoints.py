@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from stream_ecos.service import operations
-from stream_ecos.service.checkpoints.generations import Fenced
+from stream_ecos.service.checkpoints.history import Fenced
 from stream_ecos.service.checkpoints.store import Folder, StateError
-from stream_ecos.service.settings import Refusal
+from stream_ecos.service.settings import StateConflict
 from tests.service.samples import Bench, fingerprint, labelled, with_late_labels
 
 RECORDS = with_late_labels(labelled(200), 20)
@@ -133,7 +133,7 @@ def test_state_with_no_whole_generation_is_refused(tmp_path):
     three_generations(tmp_path)
     for manifest in tmp_path.glob("*/*.manifest"):
         manifest.write_bytes(b"")
-    with pytest.raises(Refusal, match=r"no usable checkpoint.*--accept missing-state"):
+    with pytest.raises(StateConflict, match=r"no usable checkpoint.*--accept missing-state"):
         Bench(tmp_path, **TIGHT)
     assert not Bench(tmp_path, accept=["missing-state"], **TIGHT).shard.models.keys
 
@@ -149,7 +149,7 @@ def test_state_with_no_whole_generation_is_refused(tmp_path):
 )
 def test_settings_that_contradict_the_checkpoint_are_refused(tmp_path, settings, message):
     three_generations(tmp_path)
-    with pytest.raises(Refusal, match=message):
+    with pytest.raises(StateConflict, match=message):
         Bench(tmp_path, **TIGHT, **settings)
 
 
@@ -211,7 +211,7 @@ def test_state_saved_by_the_first_release_still_opens(tmp_path, caplog):
     """The example is what `three_generations` wrote in version 0.1. Never write it again after a release."""
     shutil.copytree(Path(__file__).with_name("saved-0.1"), tmp_path / "state")
     bench = Bench(tmp_path / "state", **TIGHT)
-    assert (bench.shard.offsets["t", 0], bench.shard.generations.last) == (200, 3)
+    assert (bench.shard.offsets["t", 0], bench.shard.checkpoints.last) == (200, 3)
     recalled = [
         bench.model(r["id"][-1].encode()).predict_one(dict(enumerate(r["features"]))) == r["label"]
         for r in labelled(200)[:90]

@@ -6,7 +6,7 @@ import subprocess
 import fsspec
 import pytest
 
-from stream_ecos.service.checkpoints.generations import Fenced
+from stream_ecos.service.checkpoints.history import Fenced
 from stream_ecos.service.checkpoints.store import Damaged, Folder, StateError
 from tests.conftest import require
 from tests.rig import free_port, listening, wait_for

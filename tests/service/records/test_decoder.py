@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.records.values import for_learner
+from stream_ecos.service.stages import LateLabels
 from tests.service.samples import settings_for, source
 
 
 def decode(value, key=None, topic="t", **settings):
-    return Decoder(settings_for(**settings)).decode(source(value, key=key, topic=topic))
+    return Decoder(settings_for(**settings)).decode([source(value, key=key, topic=topic)])[0]
 
 
 @pytest.mark.parametrize(
@@ -47,23 +47,23 @@ def decode(value, key=None, topic="t", **settings):
     ids=lambda value: repr(value)[:40],
 )
 def test_an_unusable_record_gets_its_reason(value, reason):
-    assert decode(value).rejection[0] == reason
+    assert decode(value).reason == reason
 
 
 def test_a_limit_is_named_in_the_refusal():
-    assert "records.max_bytes" in decode({"features": [1, 2]}, records__max_bytes=10).rejection[1]
-    assert decode({"features": [1]}, key=b"k" * 5000).rejection[0] == "too_large"
+    assert "records.max_bytes" in decode({"features": [1, 2]}, records__max_bytes=10).detail
+    assert decode({"features": [1]}, key=b"k" * 5000).reason == "too_large"
 
 
 def test_numbers_are_read_as_meant():
     text = json.dumps({"features": [math.nan, "0.5", " -1e3 ", None, "", True, 10**400]})
-    rows = for_learner(decode(b"\xef\xbb\xbf" + text.encode()).rows)
+    rows = decode(b"\xef\xbb\xbf" + text.encode()).values
     np.testing.assert_array_equal(rows, [[math.nan, 0.5, -1000, math.nan, math.nan, 1, math.nan]])
 
 
 def test_text_that_is_no_number_is_a_category():
-    assert for_learner(decode({"features": ["red", "2020_01", 2]}).rows) == [{0: "red", 1: "2020_01", 2: 2}]
-    assert decode({"features": {"colour": "red", "size": "3"}}).rows == [{"colour": "red", "size": 3}]
+    assert decode({"features": ["red", "2020_01", 2]}).values == [{0: "red", 1: "2020_01", 2: 2}]
+    assert decode({"features": {"colour": "red", "size": "3"}}).values == [{"colour": "red", "size": 3}]
 
 
 @pytest.mark.parametrize("label", [0, False, "", "é", 1.5])
@@ -75,21 +75,21 @@ def test_only_null_means_unlabelled(label):
 def test_a_regressor_takes_numbers_only():
     assert decode({"features": [1], "label": "2.5"}, model__learner="secos-regressor").labels == [2.5]
     assert (
-        decode({"features": [1], "label": "a"}, model__learner="secos-regressor").rejection[0] == "bad_label"
+        decode({"features": [1], "label": "a"}, model__learner="secos-regressor").reason == "bad_label"
     )
 
 
 def test_flat_records_are_read_by_naming_their_fields():
     flat = {"records__layout": "flat", "records__label_field": "y", "records__id_field": "n"}
     record = decode({"n": 7, "y": "a", "at": {}, "x": 1}, records__ignore=["at"], **flat)
-    assert (record.rows, record.labels, record.ids) == ([{"x": 1}], ["a"], [7])
+    assert (record.values, record.labels, record.ids) == ([{"x": 1}], ["a"], [7])
     late = decode({"n": 7, "y": "a"}, **flat)
-    assert (late.rows, late.labels, late.rejection) == ((), ["a"], None)
+    assert (type(late), late.labels) == (LateLabels, ["a"])
 
 
 def test_the_labels_topic_gives_labels_whatever_else_its_records_hold():
     record = decode({"id": 1, "label": "a", "by": "me"}, topic="l", kafka__labels_topic="l")
-    assert (record.rows, record.labels, record.rejection) == ((), ["a"], None)
+    assert (type(record), record.labels) == (LateLabels, ["a"])
 
 
 def test_a_packed_batch_equals_the_same_batch_in_json():
@@ -97,6 +97,6 @@ def test_a_packed_batch_equals_the_same_batch_in_json():
     packed = {"features": matrix.tobytes(), "width": 2, "labels": ["a", None, "b"]}
     record = decode(msgspec.msgpack.encode(packed), records__format="msgpack")
     plain = decode({"features": matrix.tolist(), "labels": packed["labels"]})
-    assert (record.rows, record.labels, record.batch) == (plain.rows, plain.labels, True)
+    assert (record.values.tolist(), record.labels, record.batch) == (plain.values.tolist(), plain.labels, True)
     ragged = decode(msgspec.msgpack.encode(packed | {"width": 4}), records__format="msgpack")
-    assert ragged.rejection[0] == "bad_batch"
+    assert ragged.reason == "bad_batch"

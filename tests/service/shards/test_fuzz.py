@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from stream_ecos.service.checkpoints.manifest import Manifest
 from stream_ecos.service.checkpoints.store import StateError
-from stream_ecos.service.models.slot import Slot
+from stream_ecos.service.models.live import LiveModel
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.storage.archive import pack, unpack
 from tests.service.samples import Bench, labelled, settings_for, source, with_late_labels
@@ -74,7 +74,7 @@ def test_outcomes_add_up_and_the_checkpoint_opens(given_settings, data):
     values = data.draw(st.lists(encoded | damaged(encoded) | st.none(), min_size=5, max_size=25))
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(folder, **given_settings).feed(values, [b"%d" % (i % 2) for i in range(len(values))])
-        bench.shard.release_held(everything=True)
+        bench.shard.idle(to_the_end=True)
         assert sum(bench.outcomes.values()) == len(values)
         assert len(bench.dead_letters) == bench.outcomes.get("dead_letter", 0)
         bench.checkpoint()
@@ -94,7 +94,7 @@ def test_the_short_cut_reads_a_record_as_the_decoder_does(data):
     plain = st.fixed_dictionaries({"features": features}, optional={"id": ids, "label": labels})
     encoded = plain.map(lambda document: json.dumps(document).encode())
     for value in data.draw(st.lists(encoded | damaged(encoded), min_size=10, max_size=10)):
-        assert repr(Decoder(QUICK).decode(source(value))) == repr(Decoder(SLOW).decode(source(value)))
+        assert repr(Decoder(QUICK).decode([source(value)])) == repr(Decoder(SLOW).decode([source(value)]))
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +132,7 @@ def test_a_crafted_checkpoint_is_refused_or_works(saved, data):
     with contextlib.suppress(StateError):
         assert Manifest.decode(crafted(data, manifest)).encode()
     try:
-        slot = Slot.decode(crafted(data, model), given_settings.optimiser)
+        live = LiveModel.decode(crafted(data, model), given_settings.optimiser)
     except StateError:
         return
-    assert len(slot.tuner.serve(np.eye(4), ["a", "b", None, "new"]).predictions) == 4
+    assert len(live.tuner.serve(np.eye(4), ["a", "b", None, "new"]).predictions) == 4

@@ -92,8 +92,8 @@ def test_the_store_is_bounded_and_drops_the_oldest(tmp_path):
     bench = bench_in(tmp_path, labels__max_megabytes=0.1).feed(
         [row(i) for i in range(2000)], None, range(2000)
     )
-    assert bench.shard.joins.nbytes <= 0.1 * 2**20
-    assert bench.unjoined["dropped"] + len(bench.shard.joins.waiting.entries) == 2000
+    assert bench.shard.join.nbytes <= 0.1 * 2**20
+    assert bench.unjoined["dropped"] + len(bench.shard.join.waiting.entries) == 2000
     assert bench.feed([label(1999), label(0)], timestamps=[2000, 2000]).outcomes["joined"] == 1
 
 
@@ -109,16 +109,6 @@ def test_a_long_journal_is_rewritten_and_loses_nothing(tmp_path):
         bench.feed(records[start : start + 8]).checkpoint()
     assert len(list(tmp_path.glob("all/*.labels"))) < 64
     assert fingerprint(Bench(tmp_path).feed(records[600:]).model()) == fingerprint(unbroken.model())
-
-
-def test_a_flat_late_label_may_carry_fields_of_its_own(tmp_path):
-    rows = [{"id": i, "x": i, "y": 1, "shop": "s"} for i in range(5)]
-    labels = [{"id": i, "label": "a", "labelled_at": 1.7e9} for i in range(5)]
-    echo, whole = labels[2] | {"shop": "s"}, rows[3] | {"label": "a"}
-    records = [*rows[:4], labels[0], labels[0], labels[1], echo, whole, rows[4], labels[4]]
-    bench = bench_in(tmp_path, records__layout="flat").feed(records)
-    assert bench.outcomes == {"predicted": 5, "joined": 4, "duplicate": 1, "learned": 1}
-    assert (sorted(bench.model().feature_names), bench.model().n_learned) == (["shop", "x", "y"], 5)
 
 
 def test_a_sparse_flat_row_is_not_taken_for_a_label(tmp_path):

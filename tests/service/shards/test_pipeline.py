@@ -17,7 +17,7 @@ def test_the_daemon_predicts_and_learns_as_the_estimator_does(tmp_path):
     assert bench.predictions == model.serve(X, Y).predictions
     assert fingerprint(bench.model()) == fingerprint(model)
     first, last = json.loads(bench.answers[0]), json.loads(bench.answers[-1])
-    assert first | {"model_version": 0} == {
+    assert first == {
         "id": "0-0", "prediction": None, "confidence": None, "model_version": 0, "partition": 0, "offset": 0,
     }  # fmt: skip
     assert 1 / 3 <= last["confidence"] <= 1
@@ -58,11 +58,6 @@ def test_a_batch_is_answered_by_one_batch_unless_that_would_not_fit(tmp_path, mo
     ("record", "settings", "reason"),
     [
         (lambda i: {"features": [i], "label": f"l{i}"}, {"records__max_classes": 10}, "too_many_classes"),
-        (
-            lambda i: {"features": {f"f{i}": 1}, "label": "a"},
-            {"records__max_features": 10},
-            "too_many_features",
-        ),
         (
             lambda i: {"features": [i], "label": "a"},
             {"model__per": "key", "model__max_keys": 10},
@@ -162,9 +157,30 @@ def test_a_misspelt_parameter_gets_the_nearest_name(tmp_path):
         Bench(tmp_path, model__parameters={"maxnodes": 5})
 
 
-def test_it_warns_once_of_missing_keys_and_of_missing_labels(tmp_path, caplog):
-    Bench(tmp_path, model__per="key", records__label_field="Label").feed(RECORDS).feed(RECORDS)
-    assert caplog.text.count("records have none") == caplog.text.count("is 'Label' the right") == 1
+def test_it_warns_once_of_missing_keys(tmp_path, caplog):
+    Bench(tmp_path, model__per="key").feed(RECORDS).feed(RECORDS)
+    assert caplog.text.count("records have none") == 1
+
+
+def test_labels_that_were_never_learned_take_no_room_among_the_classes(tmp_path):
+    orphans = [{"id": f"orphan {i}", "label": f"junk {i}"} for i in range(20)]
+    bench = Bench(tmp_path, records__max_classes=4).feed([*RECORDS[:20], *orphans, RECORDS[0] | {"label": "d"}])
+    assert (sorted(bench.model().classes), bench.dead_letters) == (["a", "b", "c", "d"], [])
+
+
+def test_a_row_is_answered_though_the_label_that_waited_for_it_is_refused(tmp_path):
+    early, row = {"id": "x", "label": "d"}, {"id": "x", "features": [1, 2, 3, 4]}
+    bench = Bench(tmp_path, records__max_classes=3).feed([*RECORDS[:20], early, row, RECORDS[20]])
+    assert [reason for _, reason in bench.dead_letters] == ["too_many_classes"]
+    assert (len(bench.answers), bench.model().n_learned) == (22, 21)
+
+
+def test_the_age_of_unsaved_records_ends_only_with_their_own_checkpoint(tmp_path):
+    bench = Bench(tmp_path)
+    assert bench.shard.unsaved_seconds == 0
+    bench.feed(RECORDS[:10]).shard.begin_checkpoint(0)
+    assert bench.feed(RECORDS[10:20]).checkpoint().shard.unsaved_seconds > 0
+    assert bench.checkpoint().shard.unsaved_seconds == 0
 
 
 def test_a_regressor_answers_null_until_it_has_learned(tmp_path):

@@ -31,12 +31,12 @@ def shard_name(partition: int | None) -> str:
     return "all" if partition is None else f"partition-{partition}"
 
 
-def shards_in(state: Folder) -> dict[str, "Generations"]:
+def shards_in(state: Folder) -> dict[str, "Checkpoints"]:
     names = sorted(filter(_SHARD.fullmatch, state.sizes()), key=lambda name: (len(name), name))
-    return {name: Generations(state.child(name)) for name in names}
+    return {name: Checkpoints(state.child(name)) for name in names}
 
 
-class Generations:
+class Checkpoints:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.last = 0
