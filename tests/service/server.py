@@ -1,20 +1,24 @@
 """Real tuners behind the real HTTP server, fed as the daemon's loop feeds them."""
 
 import json
+import threading
 import urllib.error
 import urllib.request
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_ecos import SECoSClassifier, SECoSRegressor
-from stream_ecos.service.http.server import HttpServer, HttpSettings
+from stream_ecos.learners.catalogue import LEARNERS
+from stream_ecos.service.http.server import HttpServer
 from stream_ecos.service.metrics.monitor import Monitor
+from stream_ecos.service.models.view import Totals, Versioned
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Tuner
+from tests.service.samples import settings_for
 
 
 class Reply(NamedTuple):
@@ -42,26 +46,54 @@ def read_rows(document):
     return rows if isinstance(rows[0], dict) else np.array(rows, dtype=float)
 
 
-class Server:
-    def __init__(self, stack, regression=False, per_key=False, listen="127.0.0.1:0", **settings):
-        self.monitor = Monitor("events", regression, per_key)
-        self.monitor.set_state("running")
-        self.tuners = {}
-        http = HttpSettings(listen=listen, **settings)
-        server = stack.enter_context(HttpServer(http, self.monitor, read_rows, self.tuners.get))
-        self.url = server.url.replace("0.0.0.0", "127.0.0.1")
+class Tuners(dict):
+    """The view of the models, over a tuner for each key."""
 
-    def add(self, key=None, model=None):
-        model = model or (SECoSRegressor() if self.monitor.regression else SECoSClassifier())
-        self.tuners[key] = Tuner(model, TuningSettings(enabled=False))
-        self.monitor.attach(key, self.tuners[key])
+    def __init__(self):
+        self.lock = threading.Lock()
+
+    @contextmanager
+    def reading(self, key, *, briefly):
+        with self.lock:
+            yield Versioned(key, self[key].model, self[key].version) if key in self else None
+
+    def featured(self):
+        return next((Versioned(key, tuner.model, tuner.version) for key, tuner in self.items()), None)
+
+    def totals(self):
+        return Totals(len(self), len(self), sum(map(self.nodes_of, list(self))))
+
+    def nodes_of(self, key):
+        return self[key].model.n_nodes if key in self else 0
+
+    def node_changes(self):
+        return sum((Counter(tuner.model.counters) for tuner in list(self.values())), Counter())
+
+
+class Server:
+    """Settings are given as `section__key`, or by their key alone if they are of the section `http`."""
+
+    def __init__(self, stack, regression=False, per_key=False, listen="127.0.0.1:0", **given):
+        given = {name if "__" in name else f"http__{name}": value for name, value in given.items()}
+        model = {"model__learner": "secos-regressor"} if regression else {}
+        model["model__per"] = "key" if per_key else "topic"
+        self.settings = settings_for(kafka__topic="events", http__listen=listen, **model | given)
+        self.monitor = Monitor(self.settings)
+        self.monitor.set_state("running")
+        self.tuners = self.monitor.models = Tuners()
+        self.url = stack.enter_context(HttpServer(self.monitor, read_rows)).url.replace(
+            "0.0.0.0", "127.0.0.1"
+        )
+
+    def add(self, key=None):
+        self.tuners[key] = Tuner(LEARNERS[self.settings.model.learner].make(), TuningSettings(enabled=False))
 
     def feed(self, rows, labels, key=None):
         if key not in self.tuners:
             self.add(key)
-        with self.monitor.models_lock:
+        with self.tuners.lock:
             answers = self.tuners[key].serve(rows, labels)
-        self.monitor.served(key, answers, labels)
+        self.monitor.served([key] * len(labels), answers, labels)
         self.monitor.count("learned", len(labels))
         self.monitor.beat()
         return self

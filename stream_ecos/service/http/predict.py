@@ -6,8 +6,9 @@ from typing import Any
 
 from stream_ecos.errors import InputError
 from stream_ecos.learners.contract import Answers, Rows
-from stream_ecos.service.http.lookup import ModelLookup
+from stream_ecos.service.http.lookup import model_of
 from stream_ecos.service.http.messages import HttpError
+from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.records.documents import parse_json
 
 ReadRows = Callable[[dict[str, Any]], Rows]
@@ -18,11 +19,10 @@ _BRIEF_ROWS = 64
 
 
 class Predictor:
-    def __init__(self, lookup: ModelLookup, read_rows: ReadRows, max_rows: int, per_key: bool) -> None:
-        self._lookup = lookup
+    def __init__(self, monitor: Monitor, read_rows: ReadRows) -> None:
+        self._monitor = monitor
         self._read_rows = read_rows
-        self._max_rows = max_rows
-        self._per_key = per_key
+        self._max_rows = monitor.settings.http.max_rows
 
     def answer(self, body: bytes, key: bytes | None, explain: bool) -> dict[str, Any]:
         """Answer a record as the predictions topic would, but learn nothing from it."""
@@ -42,13 +42,14 @@ class Predictor:
         rows = self._read_rows(document)
 
         briefly = len(rows) <= (1 if explain else _BRIEF_ROWS)
-        with self._lookup.model(key if self._per_key else None, briefly=briefly) as (model, version):
+        with model_of(self._monitor, key, briefly=briefly) as found:
+            model = found.model
             if explain and not hasattr(model, "explain_one"):
                 raise InputError(f"a {type(model).__name__} gives no explanations")
             answers = model.serve(rows, [None] * len(rows))
             explanations = [model.explain_one(_as_mapping(row)) for row in rows] if explain else []
             reply = _many(answers, document) if batch else _one(answers, document)
-        reply["model_version"] = version
+        reply["model_version"] = found.version
         if explain:
             reply |= {"explanations": explanations} if batch else {"explanation": explanations[0]}
         return reply

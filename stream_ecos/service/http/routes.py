@@ -1,5 +1,6 @@
 """What each HTTP route answers."""
 
+from dataclasses import asdict
 from functools import partial
 from importlib.resources import files
 from pathlib import PurePath
@@ -8,27 +9,25 @@ from prometheus_client.exposition import choose_encoder
 
 from stream_ecos.service.http.description import describe
 from stream_ecos.service.http.handler import Route
-from stream_ecos.service.http.lookup import LoadStored, ModelLookup
+from stream_ecos.service.http.lookup import model_of
 from stream_ecos.service.http.messages import Reply, Request
 from stream_ecos.service.http.predict import Predictor, ReadRows
 from stream_ecos.service.http.queue import RequestQueue
 from stream_ecos.service.metrics.collector import Metrics
 from stream_ecos.service.metrics.monitor import Monitor
-from stream_ecos.service.metrics.status import key_text
-from stream_ecos.service.settings.http import HttpSettings
+from stream_ecos.service.metrics.text import key_of_query, key_query, key_text
+from stream_ecos.service.stages import Key
 
+MAX_LISTED_KEYS = 1000
 _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
 class Routes:
-    def __init__(
-        self, settings: HttpSettings, monitor: Monitor, read_rows: ReadRows, load_stored: LoadStored | None
-    ) -> None:
-        self._settings = settings
+    def __init__(self, monitor: Monitor, read_rows: ReadRows) -> None:
+        self._settings = settings = monitor.settings.http
         self._monitor = monitor
-        self._metrics = Metrics(monitor, settings.class_names)
-        self._lookup = ModelLookup(monitor, load_stored)
-        self._predictor = Predictor(self._lookup, read_rows, settings.max_rows, monitor.per_key)
+        self._metrics = Metrics(monitor)
+        self._predictor = Predictor(monitor, read_rows)
         # Scrapes have a queue of their own, so that they never wait for a model or behind /predict.
         self._queues = requests, scrapes = [
             RequestQueue(settings.predict_share, lambda: monitor.behind) for _ in range(2)
@@ -38,6 +37,7 @@ class Routes:
             "/readyz": Route(self._readyz, guarded=False),
             "/metrics": Route(self._scrape, scrapes, guarded=False),
             "/status": Route(self._status, requests),
+            "/keys": Route(self._keys, requests),
             "/model": Route(self._model, requests),
             "/predict": Route(self._predict, requests, methods=("POST",)),
             "/": Route(partial(_page_file, "index.html")),
@@ -65,12 +65,28 @@ class Routes:
     def _status(self, _: Request) -> Reply:
         return Reply.json(self._monitor.status())
 
+    def _keys(self, request: Request) -> Reply:
+        limit, offset = request.count("limit", 100, MAX_LISTED_KEYS), request.count("offset", 0, 10**9)
+        scores, models = self._monitor.key_scores, self._monitor.models
+        counts, listed = scores.counts(), scores.worst(limit, offset)
+        keys = [about | {"nodes": models.nodes_of(key_of_query(about["query"]))} for about in listed]
+        following = offset + limit if limit and offset + limit < counts.total else None
+        return Reply.json({"keys": keys, **asdict(counts), "next_offset": following})
+
     def _model(self, request: Request) -> Reply:
-        key = request.raw("key") if self._monitor.per_key else None
-        if key is None and (featured := self._monitor.residents.featured()):
-            key = featured[0]
-        with self._lookup.model(key, briefly=False) as (model, version):
-            return Reply.json({"key": key_text(key), "version": version, **describe(model)})
+        key = request.raw("key")
+        if key is None and self._monitor.per_key:
+            key = self._default_key()
+        with model_of(self._monitor, key, briefly=False) as found:
+            names = {"key": key_text(found.key), "query": key_query(found.key), "version": found.version}
+            scores = self._monitor.key_scores.summary(found.key)
+            return Reply.json({**names, "scores": scores, **describe(found.model)})
+
+    def _default_key(self) -> Key:
+        """That of the featured model or, while none is in memory, the worst."""
+        if featured := self._monitor.models.featured():
+            return featured.key
+        return next((key_of_query(about["query"]) for about in self._monitor.key_scores.worst(1)), None)
 
     def _predict(self, request: Request) -> Reply:
         return Reply.json(self._predictor.answer(request.body, request.raw("key"), request.flag("explain")))

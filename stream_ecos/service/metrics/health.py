@@ -1,4 +1,4 @@
-"""What the two probes say, and what is wrong with the daemon."""
+"""What the two probes say, and the problems that parts of the daemon have reported."""
 
 import time
 from collections import Counter, deque
@@ -10,7 +10,7 @@ State = Literal["starting", "connecting", "restoring", "standby", "running", "st
 
 _WHY_NOT_READY = {
     "starting": "starting",
-    "connecting": "not in touch with the broker, or waiting for the topic to exist",
+    "connecting": "not in touch with the broker",
     "restoring": "restoring from the checkpoint",
     "standby": "standing by: no partition is assigned to this instance",
     "stopping": "stopping",
@@ -18,6 +18,8 @@ _WHY_NOT_READY = {
 JUDGED_RECORDS = 200
 FEWEST_RECORDS = 20
 DEAD_SHARE = 0.9
+_UNJOINED = {"no_row", "too_late", "row_dropped", "conflicting_label", "repeated_label", "label_renamed"}
+"""These dead letters are sound labels that found no row. Rows are still answered, and the join reports them."""
 
 
 class Health:
@@ -46,14 +48,18 @@ class Health:
         for kind in kinds:
             self._reported.pop(kind, None)
 
-    def problems(self) -> list[Problem]:
-        """What is wrong now, the gravest first."""
-        found = dict(self._reported)
-        return [found[kind] for kind in ProblemKind if kind in found]
+    def reported(self) -> dict[ProblemKind, Problem]:
+        return dict(self._reported)
 
     @property
     def silent_seconds(self) -> float:
         return time.monotonic() - self._beaten
+
+    def unusable(self) -> tuple[int, Counter[str]]:
+        """The number of the latest records, and those of them that could not be used, by reason."""
+        totals = tuple(self._totals)
+        dead = Counter(totals[-1][1]) - Counter(totals[0][1])
+        return totals[-1][0] - totals[0][0], Counter({why: dead[why] for why in dead if why not in _UNJOINED})
 
     def problem(self) -> str | None:
         """Why the daemon is not ready, in words that hold nothing of a record."""
@@ -62,9 +68,7 @@ class Health:
                 return words
         if (state := self.state) != "running":
             return _WHY_NOT_READY[state]
-        totals = tuple(self._totals)
-        records = totals[-1][0] - totals[0][0]
-        dead = Counter(totals[-1][1]) - Counter(totals[0][1])
+        records, dead = self.unusable()
         if records < FEWEST_RECORDS or dead.total() < DEAD_SHARE * records:
             return None
         return (

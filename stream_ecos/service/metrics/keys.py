@@ -7,6 +7,7 @@ so they need two sets of sums and no rows.
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
@@ -55,7 +56,8 @@ def _judge_targets(sums: np.ndarray) -> _Judgement:
 _JUDGES: dict[Task, Callable[[np.ndarray], _Judgement]] = {CLASSIFY: _judge_classes, REGRESS: _judge_targets}
 
 
-class KeyCounts(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class KeyCounts:
     total: int
     judged: int
     bad: int

@@ -1,26 +1,31 @@
 """The record that the consume loop keeps of its work, for metrics, probes and the live page to read."""
 
-import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, get_args
 
-from stream_ecos.evolution.engine import Generation
-from stream_ecos.learners.contract import Answers
+from stream_ecos.learners.answers import Answers
+from stream_ecos.learners.breeding import Generation
+from stream_ecos.learners.catalogue import LEARNERS
+from stream_ecos.service.metrics.diagnosis import diagnose
 from stream_ecos.service.metrics.health import Health, State
 from stream_ecos.service.metrics.histogram import Histogram
 from stream_ecos.service.metrics.history import History
-from stream_ecos.service.metrics.quality import Scorer
-from stream_ecos.service.metrics.residents import Residents, Watched
-from stream_ecos.service.metrics.status import DeadLetter, Mark, Point, Status, key_text
+from stream_ecos.service.metrics.keys import KeyScores
+from stream_ecos.service.metrics.scoring import Scorer
+from stream_ecos.service.metrics.status import DeadLetter, Mark, Point, Status
+from stream_ecos.service.metrics.text import key_query, key_text
+from stream_ecos.service.models.view import ModelsView, Totals
 from stream_ecos.service.reasons import Reason
+from stream_ecos.service.settings import Settings
+from stream_ecos.service.stages import Key, Outcome
 
-OUTCOMES = ("learned", "predicted", "joined", "waiting", "duplicate", "tombstone", "dead_letter")
 RESULTS = ("promoted", "rejected", "failed")
 BEHIND_SECONDS = 0.1
 """Learning is behind when records wait longer than this."""
-_DETAIL_CHARACTERS = 300
+_DETAIL_CHARACTERS = 500
 
 
 def _zeros(*names: str) -> Counter[str]:
@@ -28,94 +33,117 @@ def _zeros(*names: str) -> Counter[str]:
     return Counter(dict.fromkeys(names, 0))
 
 
+class _NoModels:
+    """The view until the daemon has made its store."""
+
+    def reading(self, key: Key, *, briefly: bool) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def featured(self) -> None:
+        return None
+
+    def totals(self) -> Totals:
+        return Totals()
+
+    def nodes_of(self, key: Key) -> int:
+        return 0
+
+    def node_changes(self) -> dict[str, int]:
+        return {}
+
+
 class Monitor:
-    """The loop's thread feeds it batch by batch, without locks; other threads read copies.
+    """The loop's thread feeds it batch by batch, and other threads read copies.
 
     Every string that it counts by becomes a metric label, so must come from a fixed set.
     """
 
-    def __init__(self, topic: str, regression: bool = False, per_key: bool = False) -> None:
-        self.topic = topic
-        self.regression = regression
-        self.per_key = per_key
-        self.models_lock = threading.Lock()
-        """Held while a live model is changed or read."""
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.task = LEARNERS[settings.model.learner].task
+        self.per_key = settings.model.per == "key"
+        self.models: ModelsView = _NoModels()
         self.health = Health()
-        self.scorer = Scorer(regression)
-        self.residents = Residents()
+        self.scorer = Scorer(self.task, settings.answers.options)
         self.started = time.time()
         self.rows = 0
-        self.records = _zeros(*OUTCOMES)
+        self.records = _zeros(*get_args(Outcome))
         self.dead_letter_reasons = _zeros(*map(str, Reason))
-        self.unjoined_reasons = _zeros("expired", "unknown", "dropped")
+        self.dead_letter_details: dict[str, str] = {}
+        """The latest of each reason."""
+        self.unjoined_reasons = _zeros("expired", "unknown", "dropped", "replaced", "forgotten")
         self.errors = _zeros("broker", "checkpoint", "produce")
         self.event_kinds = _zeros(*RESULTS, "drift", "rolled_back")
         self.skip_reasons = _zeros("tiny", "one_class", "idle")
-        self.levels = {"lag": 0, "partitions": 0, "pending_labels": 0, "keys": 0}
+        self.levels: dict[str, float] = {"records_in_topic": -1}
+        self.levels |= _zeros("lag", "partitions", "pending_labels", "waiting_bytes", "waiting_fill")
+        self.levels |= _zeros("unsaved_seconds")
         self.latencies = Histogram(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300, 3600)
         self.checkpoint_durations = Histogram(0.01, 0.05, 0.25, 1, 5, 30)
         self.job_durations = Histogram(0.25, 1, 2.5, 10, 30, 120, 600)
         self.checkpoint_time: float | None = None
         self.checkpoint_bytes = 0
-        self.unsaved_since: float | None = None
         self.optimising = False
         self.generation: Generation | None = None
         """The latest of the run under way, or of the last one."""
-        self._records_at_checkpoint = 0
         self._records_at_beat = 0
         self._behind_until = 0.0
         self._marks: deque[Mark] = deque(maxlen=200)
         self._dead_letters: deque[tuple[float, str, str, int, int]] = deque(maxlen=20)
-        self._history = History(Point(self.started, 0, 0.0, None, None, None, None, 0))
+        self._history = History(Point(self.started))
         self._sampled = time.monotonic()
 
     def beat(self) -> None:
         """Call once per turn of the loop."""
         records = self.records.total()
         self.health.beat(records - self.records["tombstone"], self.dead_letter_reasons)
-        now = time.monotonic()
         if records == self._records_at_beat and not self.levels["lag"]:
             self._behind_until = 0.0
         self._records_at_beat = records
-        if self.unsaved_since is None and records > self._records_at_checkpoint:
-            self.unsaved_since = now
-        if now - self._sampled >= 1:
-            rate = (self.rows - self._history.latest.rows) / (now - self._sampled)
-            quality = self.scorer.quality()
-            scores = quality.accuracy, quality.mae, quality.majority, quality.last_label
-            self._history.add(Point(time.time(), self.rows, rate, *scores, self.residents.nodes()))
+        if (now := time.monotonic()) - self._sampled >= 1:
+            self._sample(now - self._sampled)
             self._sampled = now
+
+    def _sample(self, seconds: float) -> None:
+        quality, totals = self.scorer.quality(whole=False), self.models.totals()
+        scores = {name: getattr(quality, name) for name in Point.SCORES}
+        rate = (self.rows - self._history.latest.rows) / seconds
+        self._history.add(
+            Point(time.time(), self.rows, rate, totals.nodes if totals.keys else None, **scores)
+        )
 
     def set_state(self, state: State) -> None:
         self.health.state = state
 
-    def set(self, **levels: int) -> None:
-        """Update any of `lag`, `partitions`, `pending_labels` and `keys`."""
+    def set(self, **levels: float) -> None:
+        """Update any of `levels`."""
         self.levels.update(levels)
-
-    def attach(self, key: bytes | None, tuner: Watched) -> None:
-        self.residents.attach(key, tuner)
-
-    def detach(self, key: bytes | None) -> None:
-        self.residents.detach(key)
-        self.scorer.forget(key)
 
     def count(self, outcome: str, n: int = 1) -> None:
         self.records[outcome] += n
 
-    def dead_letter(self, reason: str, detail: str, partition: int, offset: int) -> None:
-        """Count a record as dead-lettered. Only the page shows `detail`, so it may quote the record."""
-        self.records["dead_letter"] += 1
-        self.dead_letter_reasons[str(reason)] += 1
-        self._dead_letters.append((time.time(), str(reason), detail[:_DETAIL_CHARACTERS], partition, offset))
+    def dead_letter(
+        self, reason: str, detail: str, partition: int, offset: int, counted: bool = False
+    ) -> None:
+        """Count a dead letter, and its record unless that is `counted`. `detail` may quote the record."""
+        reason, detail = str(reason), detail[:_DETAIL_CHARACTERS]
+        self.records["dead_letter"] += not counted
+        self.dead_letter_details[reason] = detail
+        self.dead_letter_reasons[reason] += 1
+        self._dead_letters.append((time.time(), reason, detail, partition, offset))
 
-    def served(self, key: bytes | None, answers: Answers, labels: Sequence[Any]) -> None:
-        """Note a model's answers. Both arguments are kept for a while, so must not change."""
+    def served(self, keys: Sequence[Key], answers: Answers, labels: Sequence[Any]) -> None:
+        """Note each row's key, answer and label, which may be None. They are kept a while, so must not change."""
         self.rows += len(labels)
-        self.scorer.add(key, answers.predictions, labels, answers)
+        self.scorer.add(keys, answers, labels)
 
-    def scored_late(self, key: bytes | None, predictions: Sequence[Any], labels: Sequence[Any]) -> None:
-        self.scorer.add(key, predictions, labels, None)
+    def scored_late(self, keys: Sequence[Key], answers: Answers, labels: Sequence[Any]) -> None:
+        """Likewise for late labels, with the answers that their rows were given."""
+        self.scorer.add(keys, answers, labels)
+
+    @property
+    def key_scores(self) -> KeyScores:
+        return self.scorer.key_scores
 
     def unjoined(self, reason: str, n: int = 1) -> None:
         self.unjoined_reasons[reason] += n
@@ -129,29 +157,29 @@ class Monitor:
     def behind(self) -> bool:
         return time.monotonic() < self._behind_until
 
+    def restored(self, written: float) -> None:
+        """Note the time of a checkpoint that the daemon has gone on from."""
+        self.checkpoint_time = max(self.checkpoint_time or written, written)
+
     def checkpointed(self, seconds: float, nbytes: int) -> None:
         self.checkpoint_durations.observe(seconds)
         self.checkpoint_time = time.time()
         self.checkpoint_bytes += nbytes
-        self._records_at_checkpoint = self.records.total()
-        self.unsaved_since = None
 
     def error(self, kind: str) -> None:
         self.errors[kind] += 1
 
-    def events(self, key: bytes | None, events: Iterable[Any]) -> None:
+    def events(self, key: Key, events: Iterable[Any]) -> None:
         """Note what `Tuner.drain_events` returned."""
         for event in events:
             self.event_kinds[event.kind] += 1
             if event.kind == "skipped":
                 self.skip_reasons[event.reason] += 1
-                continue
-            if event.kind in ("promoted", "rolled_back"):
-                self.residents.replaced(key)
-            mark = Mark(time.time(), event.kind, event.reason, key_text(key), event.learned, event.details)
-            self._marks.append(mark)
+            else:
+                about = event.kind, event.reason, key_text(key), key_query(key), event.learned, event.details
+                self._marks.append(Mark(time.time(), *about))
 
-    def job_started(self, key: bytes | None) -> None:
+    def job_started(self, key: Key) -> None:
         self.optimising = True
         self.generation = None
 
@@ -163,27 +191,33 @@ class Monitor:
         self.job_durations.observe(seconds)
 
     def status(self) -> Status:
-        now, problem, latest = time.time(), self.health.problem(), self._history.latest
-        correct, scored = self.scorer.correct, self.scorer.scored
+        now, problem, totals = time.time(), self.health.problem(), self.models.totals()
+        (scored, correct), keys = self.scorer.totals(), self.key_scores.counts()
         return Status(
-            topic=self.topic,
-            regression=self.regression,
+            topic=self.settings.kafka.topic,
+            model=self.settings.model_name,
+            task=self.task.name,
             per_key=self.per_key,
             time=now,
             uptime=now - self.started,
             state=self.health.state,
             ready=problem is None,
             problem=problem,
+            problems=diagnose(self, keys),
             records=dict(self.records),
             rows=self.rows,
             learned=scored,
-            rate=latest.rate,
+            rate=self._history.latest.rate,
             quality=self.scorer.quality(),
-            overall_accuracy=correct / scored if scored and not self.regression else None,
-            nodes=self.residents.nodes(),
-            models=len(self.residents.tuners),
-            lag=self.levels["lag"],
+            overall_accuracy=correct / scored if scored and correct is not None else None,
+            keys=keys,
+            nodes=totals.nodes,
+            models=totals.keys,
+            lag=int(self.levels["lag"]),
+            waiting=int(self.levels["pending_labels"]),
+            unjoined={why: n for why, n in dict(self.unjoined_reasons).items() if n},
             checkpoint_time=self.checkpoint_time,
+            optimiser_enabled=self.settings.optimiser.enabled,
             optimisations={result: self.event_kinds[result] for result in RESULTS},
             optimising=self.optimising,
             generation=self.generation if self.optimising else None,

@@ -7,6 +7,7 @@ from enum import StrEnum
 class ProblemKind(StrEnum):
     """The gravest come first. Each becomes a metric label."""
 
+    STALLED = "stalled"
     MISSING_TOPIC = "missing_topic"
     BROKER = "broker"
     OUTPUT = "output"

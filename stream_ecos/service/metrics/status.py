@@ -1,27 +1,29 @@
 """A snapshot of the daemon, as the live page and the terminal view show it. Times are epoch seconds."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from stream_ecos.evolution.engine import Generation
-
-
-def key_text(key: bytes | None) -> str | None:
-    return None if key is None else key.decode(errors="backslashreplace")
+from stream_ecos.learners.breeding import Generation
+from stream_ecos.service.metrics.keys import KeyCounts
+from stream_ecos.service.metrics.problems import Problem
+from stream_ecos.service.metrics.scorecards import Quality
 
 
 @dataclass(frozen=True, slots=True)
 class Point:
     """One sample of the history."""
 
+    SCORES: ClassVar = "accuracy", "majority", "last_label", "mae", "last_label_mae"
+
     time: float
-    rows: int
-    rate: float
-    accuracy: float | None
-    mae: float | None
-    majority: float | None
-    last_label: float | None
-    nodes: int
+    rows: int = 0
+    rate: float = 0.0
+    nodes: int | None = None
+    accuracy: float | None = None
+    majority: float | None = None
+    last_label: float | None = None
+    mae: float | None = None
+    last_label_mae: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,8 @@ class Mark:
     kind: str
     reason: str
     key: str | None
+    query: str | None
+    """The key as `?key=` takes it."""
     learned: int
     details: dict[str, Any]
 
@@ -46,35 +50,10 @@ class DeadLetter:
 
 
 @dataclass(frozen=True, slots=True)
-class ClassScore:
-    number: int
-    """What stands for the label in metrics."""
-    label: str
-    rows: int
-    recall: float
-
-
-@dataclass(frozen=True, slots=True)
-class Quality:
-    """Test-then-train scores over the latest labelled rows. One that does not apply is None."""
-
-    rows: int = 0
-    accuracy: float | None = None
-    kappa: float | None = None
-    log_loss: float | None = None
-    majority: float | None = None
-    last_label: float | None = None
-    classes: tuple[ClassScore, ...] = ()
-    mae: float | None = None
-    rmse: float | None = None
-    r2: float | None = None
-    last_label_mae: float | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class Status:
     topic: str
-    regression: bool
+    model: str
+    task: str
     per_key: bool
     time: float
     uptime: float
@@ -82,6 +61,7 @@ class Status:
     ready: bool
     problem: str | None
     """Why the daemon is not ready."""
+    problems: tuple[Problem, ...]
     records: dict[str, int]
     rows: int
     """Rows answered since the start."""
@@ -90,10 +70,16 @@ class Status:
     rate: float
     quality: Quality
     overall_accuracy: float | None
+    keys: KeyCounts
     nodes: int
     models: int
+    """Those that this instance owns, in memory or not."""
     lag: int
+    waiting: int
+    """Rows that wait for a label, and labels that wait for a row."""
+    unjoined: dict[str, int]
     checkpoint_time: float | None
+    optimiser_enabled: bool
     optimisations: dict[str, int]
     optimising: bool
     generation: Generation | None
@@ -108,7 +94,3 @@ class Status:
     @property
     def accuracy(self) -> float | None:
         return self.quality.accuracy
-
-    @property
-    def mae(self) -> float | None:
-        return self.quality.mae

@@ -1,7 +1,7 @@
 """Users' keys and names, as text to show."""
 
 import zlib
-from urllib.parse import quote
+from urllib.parse import quote, unquote_to_bytes
 
 _MOST_CHARACTERS = 100
 
@@ -13,6 +13,10 @@ def key_text(key: bytes | None) -> str | None:
 def key_query(key: bytes | None) -> str | None:
     """The key as `?key=` takes it, whatever its bytes."""
     return None if key is None else quote(key, safe="")
+
+
+def key_of_query(query: str | None) -> bytes | None:
+    return None if query is None else unquote_to_bytes(query)
 
 
 def short_name(name: object) -> str:

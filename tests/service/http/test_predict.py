@@ -9,6 +9,7 @@ from stream_ecos.service.http.queue import MAX_WAITING, RequestQueue
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.settings.http import HttpSettings
 from stream_ecos.storage.archive import pack
+from tests.service.samples import settings_for
 from tests.service.server import blobs
 
 ROW = {"features": [1, 0, 0]}
@@ -89,9 +90,8 @@ def test_a_batch_sees_one_state_of_a_model_that_is_learning(serve, n):
     assert all(len(set(reply["confidences"])) == 1 for reply in replies)
 
 
-def test_each_key_has_its_own_model_in_memory_or_not(serve):
+def test_each_key_has_its_own_model(serve):
     server = serve(per_key=True).feed(*blobs(50), "é".encode()).feed(*blobs(50, ("x", "y")), b"\xff\x00")
-    server.monitor.detach(b"\xff\x00")
     assert server.ask("/predict?key=%C3%A9", ROW).json["prediction"] == "right"
     assert server.ask("/predict", {**ROW, "key": "é"}).json["prediction"] == "right"
     assert server.ask("/predict?key=%FF%00", ROW).json["prediction"] == "y"
@@ -137,7 +137,7 @@ def test_requests_past_a_limit_get_413(serve):
 def test_a_full_queue_turns_requests_away_and_leaves_the_probes_answering(serve):
     server = serve().feed(*blobs(20))
     with ThreadPoolExecutor(MAX_WAITING + 1) as pool:
-        with server.monitor.models_lock:
+        with server.tuners.lock:
             asked = [pool.submit(server.ask, "/predict", ROW) for _ in range(MAX_WAITING + 1)]
             assert next(as_completed(asked)).result().status == 429
             assert server.ask("/healthz").status == 200
@@ -158,7 +158,7 @@ def test_requests_get_only_their_share_while_learning_is_behind(monkeypatch, lat
         thread_time = monotonic
 
     monkeypatch.setattr(queue, "time", clock := Clock())
-    monitor = Monitor("events")
+    monitor = Monitor(settings_for())
     requests = RequestQueue(HttpSettings().predict_share, lambda: monitor.behind)
     for _ in range(100):
         monitor.latency(latency)
@@ -169,7 +169,7 @@ def test_requests_get_only_their_share_while_learning_is_behind(monkeypatch, lat
 
 @pytest.mark.parametrize("lag", [0, 500])
 def test_learning_is_behind_until_a_turn_finds_nothing_left(lag):
-    monitor = Monitor("events")
+    monitor = Monitor(settings_for())
     monitor.count("learned")
     monitor.latency(5)
     monitor.set(lag=lag)

@@ -46,7 +46,7 @@ def test_a_silent_loop_fails_both_probes(serve):
 def test_probes_and_metrics_answer_while_the_loop_holds_the_models(serve):
     server = serve()
     server.add()
-    with server.monitor.models_lock:
+    with server.tuners.lock:
         assert [server.ask(path).status for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
 
 

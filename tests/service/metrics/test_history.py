@@ -5,7 +5,7 @@ from stream_ecos.service.metrics.status import Point
 
 
 def test_a_day_of_points_is_kept_evenly_in_bounded_memory():
-    points = [Point(second, 0, 0, None, None, None, None, 0) for second in range(86_400)]
+    points = [Point(second) for second in range(86_400)]
     history = History(points[0])
     for point in points[1:]:
         history.add(point)

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from stream_ecos.learners.tasks import CLASSIFY, REGRESS
-from stream_ecos.service.metrics.keys import BLOCK_ROWS, JUDGED_ROWS, KeyScores
+from stream_ecos.service.metrics.keys import BLOCK_ROWS, JUDGED_ROWS, KeyCounts, KeyScores
 
 
 def add(table, task, keys, predictions, labels):
@@ -47,7 +47,11 @@ def test_a_key_with_random_labels_heads_keys_that_are_young_unlucky_or_in_larger
     worst = table.worst(10)
     assert [row["key"] for row in worst] == ["random", "large", "fine", "young", "unlabelled"]
     assert [row["bad"] for row in worst] == [True, False, False, False, False]
-    assert (worst[-1]["mae"], table.counts(), table.worst(2, offset=1)) == (None, (5, 3, 1), worst[1:3])
+    assert (worst[-1]["mae"], table.counts(), table.worst(2, offset=1)) == (
+        None,
+        KeyCounts(5, 3, 1),
+        worst[1:3],
+    )
 
 
 def test_a_key_whose_rare_class_is_missed_is_not_doing_badly():

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from stream_ecos import SECoSClassifier
-from stream_ecos.evolution.engine import Generation
+from stream_ecos.learners.breeding import Generation
 from stream_ecos.service.metrics.status import Status
 from tests.conftest import require
 from tests.service.server import blobs
@@ -88,36 +88,12 @@ def test_the_series_do_not_grow_with_keys_or_classes(serve):
     assert lines[0] == lines[1]
 
 
-def test_node_counters_only_rise_as_models_leave_return_and_are_replaced(serve):
-    server = serve(per_key=True).feed(*blobs(100), b"k")
-    monitor, tuner = server.monitor, server.tuners[b"k"]
-    added = tuner.model.counters["added"]
-    monitor.detach(b"k")
-    assert (server.samples("node_changes_total")["added"], server.samples("nodes")) == (added, {None: 0})
-    monitor.attach(b"k", tuner)
-    assert server.samples("node_changes_total")["added"] == added
-    tuner.model = SECoSClassifier()
-    monitor.events(b"k", [event("promoted")])
-    server.feed(*blobs(1), b"k")
-    assert server.samples("node_changes_total")["added"] == added + 1
-
-
 def test_a_polls_latency_counts_for_each_of_its_records(serve):
     server = serve()
     server.monitor.latency(0.02, 9)
     server.monitor.latency(-3)
     buckets = server.samples("latency_seconds_bucket")
     assert (buckets["0.01"], buckets["0.025"], buckets["+Inf"]) == (1, 10, 10)
-
-
-def test_only_consumed_records_wait_for_a_checkpoint(serve):
-    server = serve()
-    server.monitor.beat()
-    assert server.samples("unsaved_seconds") == {None: 0}
-    assert server.feed(*blobs(5)).samples("unsaved_seconds")[None] > 0
-    server.monitor.checkpointed(0.1, 1000)
-    server.monitor.beat()
-    assert server.samples("unsaved_seconds") == {None: 0}
 
 
 def test_the_status_over_http_is_the_snapshot(serve):

@@ -55,7 +55,7 @@ function showState(text, tone, problem) {
 function showTiles(status) {
   const { quality, optimisations: runs } = status;
   const saved = status.checkpoint_time && `checkpoint ${duration(status.time - status.checkpoint_time)} ago`;
-  const scores = status.regression
+  const scores = (status.task === "regress")
     ? [
         ["Mean absolute error", number(quality.mae), `last label ${number(quality.last_label_mae)}`, "accent"],
         ["R²", number(quality.r2), `RMSE ${number(quality.rmse)}`],
@@ -78,15 +78,15 @@ function showTiles(status) {
 function showCharts(status, points) {
   const marks = status.events.filter(({ kind }) => kind in MARKS).map((event) => (
     { ...MARKS[event.kind], time: event.time, text: `${clock(event.time)} ${words(event.kind)}` }));
-  const series = status.regression
+  const series = (status.task === "regress")
     ? [{ field: "mae", name: "model", tone: "accent", glyph: "━" }]
     : [
         { field: "accuracy", name: "model", tone: "accent", glyph: "━" },
         { field: "last_label", name: "last label", tone: "muted", style: "baseline", glyph: "─" },
         { field: "majority", name: "majority", tone: "muted", style: "baseline dashed", glyph: "┄" },
       ];
-  const axis = status.regression ? { format: number, leastTop: 0 } : { format: percent, leastTop: 1, ceiling: 1 };
-  $("quality-title").textContent = status.regression ? "Mean absolute error" : "Accuracy";
+  const axis = (status.task === "regress") ? { format: number, leastTop: 0 } : { format: percent, leastTop: 1, ceiling: 1 };
+  $("quality-title").textContent = (status.task === "regress") ? "Mean absolute error" : "Accuracy";
   $("quality-legend").replaceChildren(
     ...series.map(({ glyph, name, tone }) => legendEntry(glyph, name, tone)),
     ...Object.entries(MARKS).map(([kind, { glyph, tone }]) => legendEntry(glyph, words(kind), tone)),
@@ -135,7 +135,7 @@ function showStatus() {
   $("topic").textContent = `/ ${status.topic}`;
   $("uptime").textContent = `up ${duration(status.uptime)}`;
   $("key").hidden = !status.per_key;
-  $("recall-card").hidden = status.regression;
+  $("recall-card").hidden = (status.task === "regress");
   showState(status.state, status.ready ? "good" : "warn", status.problem && `Not ready: ${status.problem}.`);
   showTiles(status);
   showCharts(status, status[span]);
