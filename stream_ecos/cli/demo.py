@@ -56,7 +56,7 @@ def demo(
         for name in [name for name in os.environ if re.match("(?i)STREAM_ECOS_(?!HTTP__)", name)]:
             del os.environ[name]
         settings = load_settings(None, flags)
-        monitor = Monitor(_TOPIC)
+        monitor = Monitor(settings)
         threads = stack.enter_context(ThreadPoolExecutor(2))
         stack.callback(stop_daemon.set)
         stack.callback(stop_feeding.set)

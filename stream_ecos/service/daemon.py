@@ -25,9 +25,9 @@ from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.process import tune_interpreter, use_one_arena
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.shards.admission import mismatch
 from stream_ecos.service.records.values import for_learner
 from stream_ecos.service.settings import Accept, Settings
+from stream_ecos.service.shards.admission import mismatch
 from stream_ecos.service.shards.owned import OwnedShards
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.resuming import check_state
@@ -61,7 +61,7 @@ def run(
     membership = Membership(settings, clients, wait_for_topics=not until_end)
     closers: list[Callable[[], None]] = []
     read_rows = partial(_read_rows, decoder, shards)
-    with HttpServer(settings.http, monitor, read_rows) as server, suppress(Stopped):
+    with HttpServer(monitor, read_rows) as server, suppress(Stopped):
         log.info("Listening on %s", server.url, extra={"topic": settings.kafka.topic})
         if on_listening:
             on_listening(server.url)
@@ -78,7 +78,9 @@ def run(
             if own_process:
                 tune_interpreter()
             meanwhile, breathe = Errands(inbox, outbox).during, partial(_breathe, outbox, waiter)
-            context = Context(settings, frozenset(accept), monitor, store, decoder, model, outbox, meanwhile, breathe)
+            context = Context(
+                settings, frozenset(accept), monitor, store, decoder, model, outbox, meanwhile, breathe
+            )
             Loop(context, membership, inbox, outbox, shards, waiter).run(until_end)
         finally:
             monitor.set_state("stopping")

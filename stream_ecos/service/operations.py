@@ -9,12 +9,12 @@ import msgspec
 
 from stream_ecos.learners.contract import Learner
 from stream_ecos.service.checkpoints.catalogue import Catalogue
-from stream_ecos.service.stages import Key
 from stream_ecos.service.checkpoints.history import Checkpoints, shards_in
 from stream_ecos.service.checkpoints.manifest import Manifest
 from stream_ecos.service.checkpoints.store import Folder, StateError
-from stream_ecos.service.metrics.status import key_text
+from stream_ecos.service.metrics.text import key_text
 from stream_ecos.service.models.live import LiveModel
+from stream_ecos.service.stages import Key
 from stream_ecos.tuning.settings import TuningSettings
 
 

@@ -12,10 +12,10 @@ from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model
 from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.stages import Message
 from stream_ecos.service.settings import load_settings
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.shard import Shard
+from stream_ecos.service.stages import Message
 from stream_ecos.storage.archive import pack
 from stream_ecos.storage.models import model_to_tree
 
@@ -63,9 +63,13 @@ class Bench:
         self.settings = settings = settings_for(checkpoint__state=str(folder), **given)
         self.monitor, self.store = Monitor(settings), ModelStore(settings.model.max_megabytes)
         self.monitor.models = self.store
-        output = SimpleNamespace(answers=self._answers, dead_letter=self._dead_letter, max_answer_bytes=self.max_answer_bytes)
+        output = SimpleNamespace(
+            answers=self._answers, dead_letter=self._dead_letter, max_answer_bytes=self.max_answer_bytes
+        )
         model = first_model(settings.model)
-        context = Context(settings, frozenset(accept), self.monitor, self.store, Decoder(settings), model, output)
+        context = Context(
+            settings, frozenset(accept), self.monitor, self.store, Decoder(settings), model, output
+        )
         self.shard = Shard.open(0 if settings.model.per == "key" else None, context, ())
         self.store.add(self.shard.models)
         self.survey()

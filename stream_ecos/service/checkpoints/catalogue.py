@@ -40,7 +40,9 @@ class _Listed:
     def named(self) -> Segment:
         flags = np.zeros(len(self.entries), bool)
         flags[list(self.live.values())] = True
-        return msgspec.structs.replace(self.segment, live=None if flags.all() else np.packbits(flags).tobytes())
+        return msgspec.structs.replace(
+            self.segment, live=None if flags.all() else np.packbits(flags).tobytes()
+        )
 
 
 def read_index(folder: Folder, segment: Segment) -> list[Entry]:
@@ -79,7 +81,11 @@ class Catalogue:
         return self._folder.read(name, entry.start, entry.end)
 
     def write(
-        self, generation: int, entries: list[Entry], models: Mapping[Key, bytes], forgotten: Collection[Key] = ()
+        self,
+        generation: int,
+        entries: list[Entry],
+        models: Mapping[Key, bytes],
+        forgotten: Collection[Key] = (),
     ) -> list[Segment]:
         """Save the model of each of `entries`. Returns the segments that now hold the newest of every key."""
         for key in chain(forgotten, models):
@@ -99,7 +105,9 @@ class Catalogue:
         def chunks() -> Iterator[bytes]:
             at, chunk = 0, bytearray()
             for entry, data in contents:
-                index.append(Entry(entry.key, at, at := at + len(data), entry.nodes, entry.used, entry.scores))
+                index.append(
+                    Entry(entry.key, at, at := at + len(data), entry.nodes, entry.used, entry.scores)
+                )
                 chunk += data
                 if len(chunk) >= _CHUNK_BYTES:
                     yield bytes(chunk)
@@ -123,7 +131,9 @@ class Catalogue:
         """Segments that are mostly stale and, if there are too many, the smaller half."""
         by_size = sorted(self._listed.values(), key=lambda listed: listed.live_bytes)
         crowded = _MAX_SEGMENTS // 2 if len(by_size) >= _MAX_SEGMENTS else 0
-        return by_size[:crowded] + [one for one in by_size[crowded:] if 2 * one.live_bytes < one.segment.index_at]
+        return by_size[:crowded] + [
+            one for one in by_size[crowded:] if 2 * one.live_bytes < one.segment.index_at
+        ]
 
     def _supersede(self, key: Key) -> None:
         if place := self.places.get(key):

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import msgspec
 
 from stream_ecos.service.checkpoints.store import Count, Damaged, File, StateError
-from stream_ecos.service.stages import Message, Receipt
 from stream_ecos.service.settings import Settings
+from stream_ecos.service.stages import Message, Receipt
 from stream_ecos.storage.archive import ArchiveError, pack, unpack
 
 VERSION = 2

@@ -10,8 +10,8 @@ from kafka import TopicPartition, errors
 from stream_ecos.service.kafka.clients import PRODUCER, BrokerError, Clients
 from stream_ecos.service.reasons import Reason
 from stream_ecos.service.records.decoder import MAX_KEY_BYTES
-from stream_ecos.service.stages import Message
 from stream_ecos.service.settings import KafkaSettings
+from stream_ecos.service.stages import Message
 
 _MAX_UNCONFIRMED_BYTES = 32 * 2**20
 _MESSAGE_OVERHEAD_BYTES = 1000
@@ -52,7 +52,9 @@ class Outbox:
 
     def answers(self, messages: list[Message], values: list[bytes]) -> None:
         topic, partitions = self._answers, self._answer_partitions
-        self._unsent += [(topic, v, m.key, None, m.partition % partitions) for m, v in zip(messages, values, strict=True)]
+        self._unsent += [
+            (topic, v, m.key, None, m.partition % partitions) for m, v in zip(messages, values, strict=True)
+        ]
         self.queued += len(values)
 
     def dead_letter(self, source: Message, reason: Reason, detail: str) -> None:

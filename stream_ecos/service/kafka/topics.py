@@ -8,7 +8,7 @@ from kafka.admin import ConfigResource
 
 from stream_ecos.service.kafka.clients import BrokerError
 from stream_ecos.service.kafka.survey import Survey, Topic
-from stream_ecos.service.settings import StateConflict, Settings
+from stream_ecos.service.settings import Settings, StateConflict
 
 _MAX_MESSAGE_BYTES = 2**20
 _TIMEOUT_MS = 3000

@@ -45,7 +45,9 @@ class Join(Joins):
 
     def refuse_early(self, rows: Rows, position: int, reason: Reason, detail: str) -> Rejected:
         label = msgspec.json.encode({"id": rows.ids[position], "label": rows.labels[position]})
-        return Rejected(replace(Message.of(rows.messages[position]), value=label), reason, detail, counted=True)
+        return Rejected(
+            replace(Message.of(rows.messages[position]), value=label), reason, detail, counted=True
+        )
 
     def _name(self, message: Message, id_: str | int) -> bytes:
         return join_id(message.key if self._per_key else None, id_)
@@ -62,7 +64,9 @@ class Join(Joins):
                 name, row = self._name(message, id_), rows.values[i]
                 if labels[i] is not None:
                     self.settle(name, message.timestamp)
-                elif entry := self.offer_row(name, message.timestamp, row if type(row) is dict else row.tobytes()):
+                elif entry := self.offer_row(
+                    name, message.timestamp, row if type(row) is dict else row.tobytes()
+                ):
                     if entry.label is None:
                         self._new.append((i, name, entry))
                     else:

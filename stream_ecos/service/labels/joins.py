@@ -9,8 +9,8 @@ import msgspec
 
 from stream_ecos.service.checkpoints.store import Damaged
 from stream_ecos.service.labels.ledger import Changes, Entry, Ledger
-from stream_ecos.service.stages import Message
 from stream_ecos.service.records.values import Id, Label, Row
+from stream_ecos.service.stages import Message
 
 log = logging.getLogger(__name__)
 Partition = tuple[str, int]

@@ -8,8 +8,8 @@ import numpy as np
 
 from stream_ecos.learners.catalogue import LEARNERS
 from stream_ecos.learners.contract import Learner
-from stream_ecos.service.settings.label import LABEL_TYPES
 from stream_ecos.service.settings import ModelSettings, SettingsError
+from stream_ecos.service.settings.label import LABEL_TYPES
 from stream_ecos.storage.archive import ArchiveError, unpack
 from stream_ecos.storage.models import model_from_tree
 

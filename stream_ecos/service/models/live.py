@@ -56,5 +56,12 @@ class LiveModel:
             live = cls(Tuner.from_state(tree["tuner"], settings))
             live.saved = msgspec.convert(tree["saved"], float)
             return live
-        except (msgspec.ValidationError, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        except (
+            msgspec.ValidationError,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            OverflowError,
+        ) as error:
             raise Damaged(f"a saved model is unusable: {error}") from error

@@ -50,7 +50,9 @@ class ShardModels:
     turn is taken first, so all are saved as they were at `freeze`.
     """
 
-    def __init__(self, catalogue: Catalogue, first: Learner, settings: Settings, scores: Callable[[], KeyScores]) -> None:
+    def __init__(
+        self, catalogue: Catalogue, first: Learner, settings: Settings, scores: Callable[[], KeyScores]
+    ) -> None:
         saved = [entry for _, entry in catalogue.places.values()]
         self.keys = {entry.key: Entry(entry.key, nodes=entry.nodes, used=entry.used) for entry in saved}
         """All of them, in memory or not."""
@@ -163,7 +165,9 @@ class ShardModels:
     def write(self, generation: int) -> list[Segment]:
         """It blocks, so give it a thread."""
         frozen = self._frozen
-        segments = self._catalogue.write(generation, [*frozen.entries.values()], frozen.models, frozen.forgotten)
+        segments = self._catalogue.write(
+            generation, [*frozen.entries.values()], frozen.models, frozen.forgotten
+        )
         self._frozen = _Frozen()
         return segments
 

@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import IO
 
-from stream_ecos.service.stages import Key
 from stream_ecos.service.checkpoints.store import StateError
+from stream_ecos.service.stages import Key
 
 _MEMORY_BYTES = 2 * 2**20
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from stream_ecos.evolution.engine import usable_cores
 from stream_ecos.service.background import in_background
-from stream_ecos.service.stages import Key
 from stream_ecos.service.metrics.monitor import Monitor
-from stream_ecos.service.metrics.status import key_text
+from stream_ecos.service.metrics.text import key_text
 from stream_ecos.service.models.shard import ShardModels
 from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.optimiser.worker import JobFailed, Worker
 from stream_ecos.service.settings import OptimiserSettings
+from stream_ecos.service.stages import Key
 from stream_ecos.tuning.job import Job
 from stream_ecos.tuning.tuner import Tuner
 

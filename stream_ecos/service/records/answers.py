@@ -41,7 +41,9 @@ class AnswerEncoder:
         columns = rows.ids, answers.predictions, confidences
         if not rows.batch:
             partitions, offsets = [m.partition for m in rows.messages], [m.offset for m in rows.messages]
-            return rows.messages, list(map(self._encode, map(Answer, *columns, versions, partitions, offsets)))
+            return rows.messages, list(
+                map(self._encode, map(Answer, *columns, versions, partitions, offsets))
+            )
         message = rows.messages[0]
         whole = BatchAnswer(*columns, versions[0], message.partition, message.offset, 0)
         parts = self._parts(whole, self._max_bytes - len(message.key or b""))

@@ -9,7 +9,6 @@ import numpy as np
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.documents import parse_json, parse_msgpack
 from stream_ecos.service.records.plain import PlainReader
-from stream_ecos.service.stages import Counted, Decoded, LateLabels, Message, Rejected, Rows
 from stream_ecos.service.records.values import (
     LABEL_TYPES,
     Record,
@@ -23,6 +22,7 @@ from stream_ecos.service.records.values import (
     width_of,
 )
 from stream_ecos.service.settings import Settings
+from stream_ecos.service.stages import Counted, Decoded, LateLabels, Message, Rejected, Rows
 
 MAX_KEY_BYTES = 4096
 
@@ -186,6 +186,8 @@ def _together(run: list[Record], label_type: str | None) -> Rows | LateLabels:
     ids: list[Any] = [id_ for record in run for id_ in record.ids]
     if not first.rows:
         late = LateLabels(messages, labels, ids, first.batch, label_type)
-        return late.take([i for i, label in enumerate(labels) if label is not None]) if None in labels else late
+        return (
+            late.take([i for i, label in enumerate(labels) if label is not None]) if None in labels else late
+        )
     values = for_learner([row for record in run for row in record.rows])
     return Rows(messages, values, labels, ids, None, first.batch, first.width, label_type)

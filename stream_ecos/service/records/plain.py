@@ -5,9 +5,9 @@ from typing import Annotated
 
 import msgspec
 
-from stream_ecos.service.stages import Message
 from stream_ecos.service.records.values import LABEL_TYPES, MAX_TEXT, Record
 from stream_ecos.service.settings import Settings
+from stream_ecos.service.stages import Message
 
 _Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
 _Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]

@@ -21,9 +21,9 @@ __all__ = [
     "ModelSettings",
     "OptimiserSettings",
     "RecordSettings",
-    "StateConflict",
     "RegistrySettings",
     "Settings",
     "SettingsError",
+    "StateConflict",
     "load_settings",
 ]

@@ -16,6 +16,12 @@ from stream_ecos.service.settings.section import Location, Section
 
 
 class ModelSettings(Section):
+    name: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=249,
+        description="It goes into every answer as `model`. By default it is the group.",
+    )
     per: Literal["topic", "key"] = Field(
         default="topic",
         description="One model for the `topic`, or [one for each Kafka `key`](daemon.md#a-model-per-key).",

@@ -56,6 +56,10 @@ class Settings(Section):
         return self
 
     @property
+    def model_name(self) -> str:
+        return self.model.name or self.kafka.group_id
+
+    @property
     def may_be_flat(self) -> bool:
         """Whether a record without `features` is a flat row. Settings made for foreign records imply that it is."""
         records = self.records

@@ -45,12 +45,18 @@ class KeyAdmission:
         if len(self._models.keys) >= self._max_keys:
             return Rejection(Reason.TOO_MANY_KEYS, f"a new key, but model.max_keys is {self._max_keys}")
         if key is not None and (home := self.home_elsewhere(key)):
-            return Rejection(Reason.WRONG_PARTITION, f"this key's model is in {home}: partition all alike, by key")
+            return Rejection(
+                Reason.WRONG_PARTITION, f"this key's model is in {home}: partition all alike, by key"
+            )
         if isinstance(value, Rows):
             if self._base_has_vectors == {value.width is None}:
                 ours, theirs = ("named features", "vectors")[:: 1 if value.width is None else -1]
-                return Rejection(Reason.BAD_FEATURE, f"this record has {ours}, but model.base has learned {theirs}")
+                return Rejection(
+                    Reason.BAD_FEATURE, f"this record has {ours}, but model.base has learned {theirs}"
+                )
             if key is None and self._per_key:
-                log.warning("model.per is key, but records have none: each partition learns those in a model apart")
+                log.warning(
+                    "model.per is key, but records have none: each partition learns those in a model apart"
+                )
             self._models.get(key)
         return None

@@ -1,9 +1,9 @@
 """One pass of a poll through the stages: admit, join, serve and learn, answer."""
 
+import dataclasses
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-import dataclasses
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -140,7 +140,9 @@ class Pipeline:
                 self._monitor.scored_late(result.keys, result.answers, result.batch.labels)
 
     def _publish(self, answered: Answered[Rows]) -> None:
-        self._context.output.answers(*self._encoder.encode(answered.batch, answered.answers, answered.versions))
+        self._context.output.answers(
+            *self._encoder.encode(answered.batch, answered.answers, answered.versions)
+        )
         self._monitor.served(answered.keys, answered.answers, answered.batch.labels)
 
     def _count(self, rows: Rows) -> None:
@@ -171,9 +173,11 @@ class Pipeline:
                 held[i] = replace(rows, receipts=[])
                 if [type(value) for value in self.keys.admit(rows)] == [Rows]:
                     with self._learning(rows):
-                        (result,) = self._serving.answer(rows)
+                        (result,) = self._serving.answer(
+                            rows, [r for r in held[:i] if isinstance(r, Rows) and r.receipts]
+                        )
                     if isinstance(result, Answered):
-                        self._publish(result)
+                        self._publish(replace(result, batch=replace(rows, labels=[None] * len(rows.ids))))
                         held[i] = replace(rows, receipts=result.receipts)
 
     def _as_first_answered(self, answered: Answered[Rows]) -> Answered[Rows]:

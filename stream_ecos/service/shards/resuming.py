@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import msgspec
 
+from stream_ecos.learners.catalogue import LEARNERS
 from stream_ecos.service.checkpoints.history import shards_in
 from stream_ecos.service.checkpoints.manifest import Identity, Manifest, Progress
 from stream_ecos.service.checkpoints.store import Folder
 from stream_ecos.service.kafka.survey import Survey
-from stream_ecos.learners.catalogue import LEARNERS
-from stream_ecos.service.settings import Accept, StateConflict, Settings
+from stream_ecos.service.settings import Accept, Settings, StateConflict
 
 
 def check_state(settings: Settings) -> Manifest | None:

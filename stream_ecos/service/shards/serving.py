@@ -12,7 +12,9 @@ from stream_ecos.service.models.shard import ShardModels
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.stages import Key, Matched, Receipt, Rows
+from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tickets import Ticket, as_served
+from stream_ecos.tuning.tuner import Tuner
 
 Batch = TypeVar("Batch", Rows, Matched)
 
@@ -75,10 +77,18 @@ class Serving:
         """Answer each row, and then learn it if it has a label."""
         return self._by_model(rows, lambda live, part: self._serve(live, part, with_tickets), not rows.batch)
 
-    def answer(self, rows: Rows) -> Iterator[Answered[Rows] | Refused[Rows]]:
-        """Answer one record's rows, and learn nothing."""
-        unlabelled = msgspec.structs.replace(rows, labels=[None] * len(rows.ids))
-        return self._by_model(unlabelled, self._answer, divisible=False)
+    def answer(self, rows: Rows, earlier: list[Rows]) -> Iterator[Answered[Rows] | Refused[Rows]]:
+        """Answer one record as if the `earlier` ones that agree with it had been learned, but change no model."""
+
+        def step(live: LiveModel, _: Rows) -> tuple[Answers, list[Ticket]]:
+            scratch = LiveModel(Tuner(live.model.copy(), TuningSettings(enabled=False)))
+            for other in earlier:
+                alike = other.width == rows.width and rows.label_type in (None, other.label_type)
+                if alike and self.keys_of(other)[0] == self.keys_of(rows)[0]:
+                    self._serve(scratch, other, with_tickets=False)
+            return self._serve(scratch, rows, with_tickets=True)
+
+        return self._by_model(rows, step, divisible=False)
 
     def learn(self, matched: Matched) -> Iterator[Answered[Matched] | Refused[Matched]]:
         """Learn rows that were answered earlier."""
@@ -106,7 +116,12 @@ class Serving:
                 if divisible and (half := len(positions) // 2):
                     work += positions[half:], positions[:half]
                 else:
-                    yield Refused(part, positions, error.reason if isinstance(error, Rejection) else Reason.REFUSED, str(error))
+                    yield Refused(
+                        part,
+                        positions,
+                        error.reason if isinstance(error, Rejection) else Reason.REFUSED,
+                        str(error),
+                    )
                 continue
             self._models.served(key, live, len(positions))
             parts.append(_Part(positions, answers, version, tickets))
@@ -140,9 +155,6 @@ class Serving:
             predictions = [None] * count + predictions[count:]
         return Answers(predictions, served.probabilities, served.classes), tickets
 
-    def _answer(self, live: LiveModel, rows: Rows) -> tuple[Answers, list[Ticket]]:
-        return self._serve(live, rows, with_tickets=True)
-
     def _learn_late(self, live: LiveModel, matched: Matched) -> tuple[Answers, list[Ticket]]:
         tickets = tickets_in(matched.receipts)
         listed = list(map(msgspec.structs.astuple, tickets))
@@ -160,7 +172,14 @@ def _positions(keys: list[Key]) -> list[range | list[int]]:
 def _gathered(batch: Batch, keys: list[Key], parts: list[_Part]) -> Answered[Batch]:
     """The parts as one, in the order of the rows."""
     if len(parts) == 1 and len(parts[0].positions) == len(keys):
-        return Answered(batch, parts[0].positions, keys, parts[0].answers, [parts[0].version] * len(keys), parts[0].tickets)
+        return Answered(
+            batch,
+            parts[0].positions,
+            keys,
+            parts[0].answers,
+            [parts[0].version] * len(keys),
+            parts[0].tickets,
+        )
     positions = [position for part in parts for position in part.positions]
     order = sorted(range(len(positions)), key=positions.__getitem__)
     versions = [part.version for part in parts for _ in part.positions]
@@ -171,4 +190,6 @@ def _gathered(batch: Batch, keys: list[Key], parts: list[_Part]) -> Answered[Bat
     first = parts[0].answers
     plain = Answers(first.predictions, first.probabilities, first.classes, extras=first.extras)
     answers = joined([plain, *(part.answers for part in parts[1:])]).take(order)
-    return Answered(batch, positions, keys, answers, [versions[i] for i in order], tickets and [tickets[i] for i in order])
+    return Answered(
+        batch, positions, keys, answers, [versions[i] for i in order], tickets and [tickets[i] for i in order]
+    )

@@ -14,9 +14,8 @@ from stream_ecos.service.checkpoints.history import Checkpoints, shard_name
 from stream_ecos.service.checkpoints.manifest import Manifest
 from stream_ecos.service.checkpoints.store import Damaged, Folder
 from stream_ecos.service.kafka.survey import Survey
-from stream_ecos.service.labels.joins import journal_chunks
 from stream_ecos.service.labels.join import Join
-from stream_ecos.service.stages import Message, Partition
+from stream_ecos.service.labels.joins import journal_chunks
 from stream_ecos.service.labels.ledger import Changes
 from stream_ecos.service.models.learners import label_type_of
 from stream_ecos.service.models.shard import ShardModels
@@ -29,6 +28,7 @@ from stream_ecos.service.shards.resuming import (
     demand_fresh_start,
     lost_state,
 )
+from stream_ecos.service.stages import Message, Partition
 
 log = logging.getLogger(__name__)
 _MAX_JOURNAL_FILES = 64

@@ -74,9 +74,7 @@ def test_only_null_means_unlabelled(label):
 
 def test_a_regressor_takes_numbers_only():
     assert decode({"features": [1], "label": "2.5"}, model__learner="secos-regressor").labels == [2.5]
-    assert (
-        decode({"features": [1], "label": "a"}, model__learner="secos-regressor").reason == "bad_label"
-    )
+    assert decode({"features": [1], "label": "a"}, model__learner="secos-regressor").reason == "bad_label"
 
 
 def test_flat_records_are_read_by_naming_their_fields():
@@ -97,6 +95,10 @@ def test_a_packed_batch_equals_the_same_batch_in_json():
     packed = {"features": matrix.tobytes(), "width": 2, "labels": ["a", None, "b"]}
     record = decode(msgspec.msgpack.encode(packed), records__format="msgpack")
     plain = decode({"features": matrix.tolist(), "labels": packed["labels"]})
-    assert (record.values.tolist(), record.labels, record.batch) == (plain.values.tolist(), plain.labels, True)
+    assert (record.values.tolist(), record.labels, record.batch) == (
+        plain.values.tolist(),
+        plain.labels,
+        True,
+    )
     ragged = decode(msgspec.msgpack.encode(packed | {"width": 4}), records__format="msgpack")
     assert ragged.reason == "bad_batch"

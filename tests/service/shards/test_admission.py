@@ -27,7 +27,9 @@ def test_one_odd_record_condemns_only_itself(tmp_path, clean, odd, reason, posit
 
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize(("odd", "reason"), ODD)
-def test_an_odd_first_record_that_came_alone_is_answered_but_never_learned(tmp_path, clean, odd, reason, restart):
+def test_an_odd_first_record_that_came_alone_is_answered_but_never_learned(
+    tmp_path, clean, odd, reason, restart
+):
     bench, dead_letters, answers = Bench(tmp_path), [], []
     for record in [odd, *GOOD[:4]]:
         bench.feed([record])
@@ -44,9 +46,9 @@ def test_an_odd_first_record_that_came_alone_is_answered_but_never_learned(tmp_p
 def test_the_first_records_are_answered_at_once_and_scored_by_those_answers(tmp_path):
     same = [record | {"label": "a"} for record in GOOD]
     bench = Bench(tmp_path).feed(same[:2])
-    assert (bench.predictions, bench.model().n_learned) == ([None, None], 0)
-    assert (bench.feed(same[2:4]).predictions, bench.model().n_learned) == ([None, None, "a", "a"], 4)
-    assert bench.monitor.scorer.totals() == (4, 2)
+    assert (bench.predictions, bench.model().n_learned) == ([None, "a"], 0)
+    assert (bench.feed(same[2:4]).predictions, bench.model().n_learned) == ([None, "a", "a", "a"], 4)
+    assert bench.monitor.scorer.totals() == (4, 3)
 
 
 def test_a_trickle_with_late_labels_gives_the_model_that_a_backlog_does(tmp_path):

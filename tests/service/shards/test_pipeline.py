@@ -27,7 +27,8 @@ def test_the_daemon_predicts_and_learns_as_the_estimator_does(tmp_path):
 def test_the_size_of_a_poll_changes_nothing(tmp_path, size):
     records = [*with_late_labels(RECORDS, 5), b"junk", None, *labelled(50, seed=1)]
     records[3]["features"] = [1, "red", None, 4]
-    whole, pieces = Bench(tmp_path / "whole").feed(records), Bench(tmp_path / "pieces")
+    settled = {"records__vector_length": 4, "records__label_type": "text"}
+    whole, pieces = Bench(tmp_path / "whole").feed(records), Bench(tmp_path / "pieces", **settled)
     for start in range(0, len(records), size):
         pieces.feed(records[start : start + size])
     assert pieces.answers == whole.answers
@@ -164,7 +165,9 @@ def test_it_warns_once_of_missing_keys(tmp_path, caplog):
 
 def test_labels_that_were_never_learned_take_no_room_among_the_classes(tmp_path):
     orphans = [{"id": f"orphan {i}", "label": f"junk {i}"} for i in range(20)]
-    bench = Bench(tmp_path, records__max_classes=4).feed([*RECORDS[:20], *orphans, RECORDS[0] | {"label": "d"}])
+    bench = Bench(tmp_path, records__max_classes=4).feed(
+        [*RECORDS[:20], *orphans, RECORDS[0] | {"label": "d"}]
+    )
     assert (sorted(bench.model().classes), bench.dead_letters) == (["a", "b", "c", "d"], [])
 
 
