@@ -3,37 +3,26 @@
 The public names load on first use, so the command line starts without importing numba or river.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stream_ecos.errors import StreamEcosError
-    from stream_ecos.rbf.classifier import GARBFClassifier
-    from stream_ecos.rbf.stream import GARBFStreamClassifier
-    from stream_ecos.secos.classifier import SECoSClassifier
-    from stream_ecos.secos.optimise import optimise
-    from stream_ecos.secos.regressor import SECoSRegressor
-    from stream_ecos.storage.models import load, save
-    from stream_ecos.tuning.wrappers import SelfOptimisingClassifier, SelfOptimisingRegressor
+    from stream_ecos.errors import StreamEcosError as StreamEcosError
+    from stream_ecos.rbf.classifier import GARBFClassifier as GARBFClassifier
+    from stream_ecos.rbf.stream import GARBFStreamClassifier as GARBFStreamClassifier
+    from stream_ecos.secos.classifier import SECoSClassifier as SECoSClassifier
+    from stream_ecos.secos.optimise import optimise as optimise
+    from stream_ecos.secos.regressor import SECoSRegressor as SECoSRegressor
+    from stream_ecos.storage.models import load as load
+    from stream_ecos.storage.models import save as save
+    from stream_ecos.tuning.wrappers import SelfOptimisingClassifier as SelfOptimisingClassifier
+    from stream_ecos.tuning.wrappers import SelfOptimisingRegressor as SelfOptimisingRegressor
 
-__all__ = [
-    "GARBFClassifier",
-    "GARBFStreamClassifier",
-    "SECoSClassifier",
-    "SECoSRegressor",
-    "SelfOptimisingClassifier",
-    "SelfOptimisingRegressor",
-    "StreamEcosError",
-    "load",
-    "optimise",
-    "save",
-]
+    __all__: list[str]
 
-_MODULES = {
+_BESIDE_THE_LEARNERS = {
     "GARBFClassifier": "rbf.classifier",
-    "GARBFStreamClassifier": "rbf.stream",
-    "SECoSClassifier": "secos.classifier",
-    "SECoSRegressor": "secos.regressor",
     "SelfOptimisingClassifier": "tuning.wrappers",
     "SelfOptimisingRegressor": "tuning.wrappers",
     "StreamEcosError": "errors",
@@ -43,11 +32,19 @@ _MODULES = {
 }
 
 
+@cache
+def _modules() -> dict[str, str]:
+    learners = import_module(f"{__name__}.learners.catalogue").LEARNERS.values()
+    return {kind.class_name: kind.module for kind in learners} | _BESIDE_THE_LEARNERS
+
+
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name == "__all__":
+        return sorted(_modules())
+    if name not in _BESIDE_THE_LEARNERS and not (name[:1].isupper() and name in _modules()):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_modules()[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_modules()})

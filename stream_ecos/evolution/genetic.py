@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_ecos.evolution.engine import Evaluator, Generation, Progress
+from stream_ecos.evolution.engine import Evaluator
+from stream_ecos.learners.breeding import Generation, Progress
 
 TOURNAMENT = 3
 

@@ -12,6 +12,14 @@ from stream_ecos.errors import InputError
 
 MAX_CLASSES = 10_000
 MAX_WEIGHT = 1e15
+_INFINITE = math.inf, -math.inf
+
+
+def is_label(value: Any) -> bool:
+    """None, NaN, pandas' NA and an infinite target teach nothing."""
+    return (
+        value is not None and type(value).__name__ != "NAType" and value == value and value not in _INFINITE
+    )
 
 
 def as_list(column: Any, what: str) -> list[Any]:
@@ -49,6 +57,15 @@ def sample_weights(w: Any, rows: int) -> np.ndarray:
     return weights
 
 
+def label_delays(delays: Any, rows: int) -> np.ndarray | None:
+    if delays is None:
+        return None
+    delays = np.asarray(delays)
+    if delays.shape != (rows,) or delays.dtype.kind not in "iuf" or not np.all(delays >= 0):
+        raise InputError(f"expected a delay of 0 or more for each of the {rows} rows")
+    return np.minimum(delays, 2**53).astype(np.int64)
+
+
 def regression_targets(targets: list[Any]) -> np.ndarray:
     """Targets as float64, with NaN for a row that has none."""
     for kind in set(map(type, targets)):
@@ -74,7 +91,17 @@ class Labels:
             self.index.update((label, float(number)) for number, label in enumerate(new, len(self.classes)))
             self.classes = self.classes + new
 
-    def numbers(self, labels: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    def remove(self, labels: Iterable[Hashable]) -> list[int]:
+        """Forget these classes, renumber the others, and return the numbers that the forgotten ones had."""
+        numbers = sorted(int(self.index.pop(label)) for label in labels)
+        self.classes = [label for label in self.classes if label in self.index]
+        self.index = {label: float(number) for number, label in enumerate(self.classes)}
+        return numbers
+
+    def copy(self) -> "Labels":
+        return Labels(self.classes)
+
+    def numbers(self, labels: list[Any], most: int) -> tuple[np.ndarray, list[Any]]:
         """Each label's number (NaN for no label), and the new classes that `accept` must be given first."""
         try:
             distinct = dict.fromkeys(labels, math.nan)
@@ -84,15 +111,13 @@ class Labels:
         for label in distinct:
             if label in self.index:
                 distinct[label] = self.index[label]
-            elif label is not None and type(label).__name__ != "NAType" and label == label:
-                if len(self.classes) + len(new) >= MAX_CLASSES:
-                    raise InputError(
-                        f"label {label!r} would be one more than the limit of {MAX_CLASSES:,} classes"
-                    )
-                if label in (math.inf, -math.inf):
-                    raise InputError("a label cannot be infinite")
+            elif is_label(label):
+                if len(self.classes) + len(new) >= most:
+                    raise InputError(f"label {label!r} would be one more than the limit of {most:,} classes")
                 distinct[label] = len(self.classes) + len(new)
                 new.append(label.item() if isinstance(label, np.generic) else label)
+            elif isinstance(label, float | np.floating) and math.isinf(label):
+                raise InputError("a label cannot be infinite")
         return np.fromiter(map(distinct.__getitem__, labels), np.float64, len(labels)), new
 
     def decode(self, class_numbers: np.ndarray) -> np.ndarray:

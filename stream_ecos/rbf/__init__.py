@@ -1,1 +1,1 @@
-"""GA-RBF, after Burdsall and Giraud-Carrier, "GA-RBF: A Self-Optimising RBF Network"."""
+"""GA-RBF, after Burdsall and Giraud-Carrier, "GA-RBF: A Self-Optimising RBF RBFNetwork"."""

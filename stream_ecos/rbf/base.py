@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from stream_ecos.rbf.explain import in_units, texts_among
-from stream_ecos.rbf.network import Network
+from stream_ecos.rbf.network import RBFNetwork
 from stream_ecos.rbf.space import CATEGORY
 from stream_ecos.rbf.tables import dense, is_mixed_frame, raw_values
 from stream_ecos.rows.features import Features
@@ -21,11 +21,11 @@ class CentroidClassifier(ClassifierMixin, BaseEstimator):
     """Takes numbers in any units and, in a frame, categories and times. NaN and infinity are missing values."""
 
     random_state: Any
-    network_: Network
+    network_: RBFNetwork
     _texts: dict[int, str] | None
     """The categories in use, by code. None if the fit saw only numbers: text is then an error."""
 
-    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> Network:
+    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> RBFNetwork:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -73,7 +73,7 @@ class CentroidClassifier(ClassifierMixin, BaseEstimator):
         return self._network.space.relevances(self.n_features_in_)
 
     @property
-    def _network(self) -> Network:
+    def _network(self) -> RBFNetwork:
         check_is_fitted(self, "network_")
         return self.network_
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_ecos.rbf.base import CentroidClassifier
 from stream_ecos.rbf.fitting import fit_plain, require_integer
-from stream_ecos.rbf.network import Network
+from stream_ecos.rbf.network import RBFNetwork
 
 
 class RBFClassifier(CentroidClassifier):
@@ -20,7 +20,7 @@ class RBFClassifier(CentroidClassifier):
         self.learn_distance = learn_distance
         self.random_state = random_state
 
-    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> Network:
+    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> RBFNetwork:
         require_integer("centroids", self.centroids, 1)
         return fit_plain(matrix, labels, self.centroids, seed, self.learn_distance)
 

@@ -8,10 +8,10 @@ import numpy as np
 
 import stream_ecos
 from stream_ecos.errors import InputError
-from stream_ecos.evolution.engine import Generation
+from stream_ecos.learners.breeding import Generation
 from stream_ecos.rbf.base import CentroidClassifier
 from stream_ecos.rbf.fitting import Search, fit_evolved, require_integer
-from stream_ecos.rbf.network import STATE_VERSION, Network, require_version
+from stream_ecos.rbf.network import STATE_VERSION, RBFNetwork, require_version
 
 
 class GARBFClassifier(CentroidClassifier):
@@ -75,7 +75,7 @@ class GARBFClassifier(CentroidClassifier):
         self.threads = threads
         self.random_state = random_state
 
-    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> Network:
+    def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> RBFNetwork:
         if self.threads is not None:
             require_integer("threads", self.threads, 1)
         search = Search.of(self.get_params())
@@ -123,7 +123,9 @@ class GARBFClassifier(CentroidClassifier):
                 raise ValueError("it has no list of classes")
             if fitted["names"]:
                 model.feature_names_in_ = np.array(fitted["names"], object).reshape(model.n_features_in_)
-            model.network_ = Network.from_state(fitted["network"], model.n_features_in_, len(model.classes_))
+            model.network_ = RBFNetwork.from_state(
+                fitted["network"], model.n_features_in_, len(model.classes_)
+            )
             pairs = fitted["categories"]
             model._texts = None if pairs is None else {int(code): str(text) for code, text in pairs}
             model.history_ = [Generation(*line) for line in fitted["history"]]

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from stream_ecos.learners.explanations import plain
 from stream_ecos.rbf.clustering import tiled
 from stream_ecos.rbf.fitness import nearest_centroids
-from stream_ecos.rbf.network import Network
+from stream_ecos.rbf.network import RBFNetwork
 from stream_ecos.rows.cells import present
 from stream_ecos.rows.features import Features
-from stream_ecos.secos.explain import plain
-from stream_ecos.secos.kernels.columns import CODE_MASK
 
 _SHOWN_NODES, _SHOWN_FEATURES = 5, 10
+CODE_MASK = 0xFFFFFF
 
 
 def category_codes(values: np.ndarray) -> np.ndarray:
@@ -26,7 +26,7 @@ def texts_among(values: np.ndarray, texts: Mapping[int, str]) -> dict[int, str]:
     return {code: texts[code] for code in np.unique(category_codes(values)).tolist() if code in texts}
 
 
-def in_units(network: Network, features: Features, nodes: Any) -> dict[Any, np.ndarray]:
+def in_units(network: RBFNetwork, features: Features, nodes: Any) -> dict[Any, np.ndarray]:
     """For each feature, its value at `nodes`."""
     rows = network.space.rows(network.centroids.T[nodes], len(features.names))
     return {
@@ -37,14 +37,14 @@ def in_units(network: Network, features: Features, nodes: Any) -> dict[Any, np.n
     }
 
 
-def nearest(network: Network, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest(network: RBFNetwork, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centroid, and its distance."""
     points, centroids = network.space.points(matrix), np.ascontiguousarray(network.centroids.T)
     winners = nearest_centroids(tiled(points), len(points), centroids)
     return winners, np.sqrt(np.nansum((points - centroids[winners]) ** 2, axis=1))
 
 
-def novelty(network: Network, usual: float, row: np.ndarray) -> float:
+def novelty(network: RBFNetwork, usual: float, row: np.ndarray) -> float:
     """d / (d + usual d) for the nearest centroid; 1 for a row that cannot be compared with any."""
     if not network.hidden(row).any():
         return 1.0
@@ -53,7 +53,7 @@ def novelty(network: Network, usual: float, row: np.ndarray) -> float:
 
 
 def reasons(
-    network: Network, features: Features, classes: list[Any], row: np.ndarray, x: Mapping[Any, Any]
+    network: RBFNetwork, features: Features, classes: list[Any], row: np.ndarray, x: Mapping[Any, Any]
 ) -> dict[str, Any]:
     """The centroids nearest to a matrix's single row, and the features that most set them apart.
 

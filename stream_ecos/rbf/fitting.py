@@ -11,7 +11,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from stream_ecos.errors import InputError
-from stream_ecos.evolution.engine import Evaluator, Generation, Progress
+from stream_ecos.evolution.engine import Evaluator
+from stream_ecos.learners.breeding import Generation, Progress
 from stream_ecos.rbf.fitness import (
     Fitness,
     centroids_of,
@@ -19,7 +20,7 @@ from stream_ecos.rbf.fitness import (
     plain_centroids,
     starts_of,
 )
-from stream_ecos.rbf.network import Network, held_out_error
+from stream_ecos.rbf.network import RBFNetwork, held_out_error
 from stream_ecos.rbf.operators import Breeder, Chromosome
 from stream_ecos.rbf.search import evolve
 from stream_ecos.rbf.space import Space
@@ -64,14 +65,17 @@ def fit_plain(
     each: int,
     seed: int,
     learn_distance: bool = True,
-) -> Network:
+    row_weights: np.ndarray | None = None,
+) -> RBFNetwork:
     """A network of `each` K-means centroids a class. `labels` use every index from 0 to their highest."""
     random = Random(seed)
     with one_blas_thread():
         space = Space.standard(matrix)
         space = space.learned(matrix, labels, random) if learn_distance else space.raw()
         points = space.points(matrix)
-        return Network.solved(space, points, labels, *plain_centroids(points, labels, each, random))
+        return RBFNetwork.solved(
+            space, points, labels, *plain_centroids(points, labels, each, random), row_weights
+        )
 
 
 def fit_evolved(
@@ -81,8 +85,9 @@ def fit_evolved(
     seed: int,
     threads: int | None,
     progress: Progress | None = None,
-) -> tuple[Network, list[Generation]]:
-    """A network whose centroids the genetic algorithm chose, and the run's history."""
+    row_weights: np.ndarray | None = None,
+) -> tuple[RBFNetwork, list[Generation]]:
+    """A network whose centroids the genetic algorithm chose, and the history. Weights count in its outputs."""
     random = Random(seed)
     with one_blas_thread():
         space = Space.standard(matrix).learned(matrix, labels, random)
@@ -101,7 +106,9 @@ def fit_evolved(
                 progress=progress,
             )
         best = _best_network(_finalists(ranked, search.finalists), points, labels, random, threads)
-        return Network.solved(space, points, labels, *centroids_of(best, points, labels)), history
+        return RBFNetwork.solved(
+            space, points, labels, *centroids_of(best, points, labels), row_weights
+        ), history
 
 
 def _finalists(ranked: list[Chromosome], count: int) -> list[Chromosome]:

@@ -20,7 +20,7 @@ def _chunks(count: int) -> Iterator[slice]:
 
 
 @dataclass(slots=True)
-class Network:
+class RBFNetwork:
     space: Space
     centroids: np.ndarray
     """Inputs by centroids."""
@@ -41,11 +41,17 @@ class Network:
 
     @classmethod
     def solved(
-        cls, space: Space, points: np.ndarray, labels: np.ndarray, centroids: np.ndarray, owners: np.ndarray
+        cls,
+        space: Space,
+        points: np.ndarray,
+        labels: np.ndarray,
+        centroids: np.ndarray,
+        owners: np.ndarray,
+        row_weights: np.ndarray | None = None,
     ) -> Self:
         """Fit the output layer to one-hot targets, by the pseudo-inverse that SVD gives."""
         centroids = np.ascontiguousarray(centroids.T)
-        gram, sums = _normal_equations(points, labels, centroids, owners)
+        gram, sums = _normal_equations(points, labels, centroids, owners, row_weights)
         inverse = np.linalg.pinv(gram, hermitian=True)
         support = np.bincount(labels).astype(np.int64)
         return cls(space, centroids, owners, inverse @ sums, (inverse + inverse.T) / 2, support)
@@ -59,12 +65,21 @@ class Network:
             recall.answer(self.hidden(matrix[rows]), self.weights, self.support, probabilities[rows])
         return probabilities
 
-    def serve(self, matrix: np.ndarray, labels: np.ndarray, memory: int) -> np.ndarray:
+    def serve(
+        self, matrix: np.ndarray, labels: np.ndarray, row_weights: np.ndarray, memory: int
+    ) -> np.ndarray:
         """Each row's probabilities, from before the output layer learned it. A label of -1 only predicts."""
         probabilities = np.empty((len(matrix), len(self.support)))
         layer = self.owners, self.weights, self.inverse, self.support
         for rows in _chunks(len(matrix)):
-            recall.serve(self.hidden(matrix[rows]), labels[rows], *layer, memory, probabilities[rows])
+            recall.serve(
+                self.hidden(matrix[rows]),
+                labels[rows],
+                row_weights[rows],
+                *layer,
+                memory,
+                probabilities[rows],
+            )
         return probabilities
 
     def add_centroid(self, row: np.ndarray, label: int) -> None:
@@ -76,6 +91,14 @@ class Network:
         self.weights = np.pad(self.weights, ((0, 1), (0, new_classes)))
         self.inverse = np.pad(self.inverse, (0, 1))
         self.weights[-1, label], self.inverse[-1, -1] = 1.0, 1 / RIDGE
+
+    def drop_classes(self, numbers: list[int]) -> None:
+        """Remove these classes with their centroids, and renumber the later ones downward."""
+        kept = np.setdiff1d(np.arange(len(self.support)), numbers)
+        stay = np.isin(self.owners, kept)
+        self.centroids = np.ascontiguousarray(self.centroids[:, stay])
+        self.owners, self.support = np.searchsorted(kept, self.owners[stay]), self.support[kept]
+        self.weights, self.inverse = self.weights[np.ix_(stay, kept)], self.inverse[np.ix_(stay, stay)]
 
     def to_state(self) -> dict[str, Any]:
         layers = ("centroids", "owners", "weights", "inverse", "support")
@@ -144,15 +167,22 @@ def held_out_error(
 
 
 def _normal_equations(
-    points: np.ndarray, labels: np.ndarray, centroids: np.ndarray, owners: np.ndarray
+    points: np.ndarray,
+    labels: np.ndarray,
+    centroids: np.ndarray,
+    owners: np.ndarray,
+    row_weights: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`H'H` and `H'Y` for the hidden layer `H` and one-hot targets `Y`, each with the ridge added."""
     n_classes = owners.max() + 1
     gram, sums = RIDGE * np.eye(len(owners)), RIDGE * _one_hot(owners, n_classes)
     for rows in _chunks(len(points)):
-        hidden = memberships(points[rows], centroids)
+        hidden, targets = memberships(points[rows], centroids), _one_hot(labels[rows], n_classes)
+        if row_weights is not None:
+            roots = np.sqrt(row_weights[rows, None])
+            hidden, targets = hidden * roots, targets * roots
         gram += hidden.T @ hidden
-        sums += hidden.T @ _one_hot(labels[rows], n_classes)
+        sums += hidden.T @ targets
     return gram, sums
 
 

@@ -93,6 +93,7 @@ def answer(hidden: np.ndarray, weights: np.ndarray, support: np.ndarray, probabi
 def serve(
     hidden: np.ndarray,
     labels: np.ndarray,
+    row_weights: np.ndarray,
     owners: np.ndarray,
     weights: np.ndarray,
     inverse: np.ndarray,
@@ -103,7 +104,7 @@ def serve(
     """Answer each row, then learn it unless its label is negative. A row's weight fades over `memory` rows.
 
     Fading alone lets `inverse` grow without bound wherever the stream stops varying. So each step also
-    renews the ridge of one centroid, in turn.
+    renews the ridge of one centroid, in turn. `hidden` is overwritten.
     """
     k = len(owners)
     fade = 1 - 1 / max(memory, 2 * k)
@@ -118,6 +119,7 @@ def serve(
             ridge[turn] = np.sqrt(RIDGE * k * (1 - fade))
             _observe(ridge, owners[turn], weights, inverse, fade)
             ridge[turn] = 0
+            hidden[row] *= np.sqrt(row_weights[row])
             _observe(hidden[row], labels[row], weights, inverse, 1.0)
             support[labels[row]] += 1
             step += 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from statistics import fmean
 
-from stream_ecos.evolution.engine import Generation, Progress
+from stream_ecos.learners.breeding import Generation, Progress
 from stream_ecos.rbf.operators import Breeder, Chromosome, size
 
 LIFE_SPAN = 8.0

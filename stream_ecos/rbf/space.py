@@ -10,8 +10,7 @@ import numpy as np
 from stream_ecos.learners.simd import bits_of
 from stream_ecos.machine import cached_kernel
 from stream_ecos.rbf.relevance import decorrelation, learn_weights
-from stream_ecos.rows.cells import present
-from stream_ecos.secos.kernels.columns import usable
+from stream_ecos.rows.cells import CATEGORY_TAG, HUGE, PAYLOAD, TIME_TAG, TIME_ZERO, present
 
 MOST_CATEGORIES = 32
 """A column's commonest categories each get an input; the rest look alike."""
@@ -19,6 +18,18 @@ MOST_MIXED = 256
 """Mixing costs the square of the inputs for every row, so wider tables go without."""
 
 CATEGORY, LOW, HIGH, ORIGIN, UNIT, WEIGHT = range(6)
+
+
+@cached_kernel
+def with_times_as_numbers(cells: np.ndarray) -> np.ndarray:
+    """A copy in which each time is its seconds since 1970."""
+    matrix = cells.copy()
+    for row in range(matrix.shape[0]):
+        for column in range(matrix.shape[1]):
+            bits = bits_of(matrix[row, column])
+            if bits & ~PAYLOAD == TIME_TAG:
+                matrix[row, column] = ((bits & PAYLOAD) - TIME_ZERO) / 1000
+    return matrix
 
 
 @cached_kernel
@@ -32,7 +43,7 @@ def project(matrix: np.ndarray, columns: np.ndarray, table: np.ndarray, mixing: 
     for row in range(len(matrix)):
         for i in range(len(columns)):
             value, category = matrix[row, columns[i]], table[i, CATEGORY]
-            if not usable(value):
+            if not (abs(value) < HUGE or bits_of(value) & ~PAYLOAD == CATEGORY_TAG):
                 value = np.nan
             elif category != 0:
                 value = 1.0 if bits_of(value) == bits_of(category) else 0.0
@@ -84,6 +95,11 @@ class Space:
 
     def _weighted(self, weights: np.ndarray) -> Self:
         return replace(self, table=np.hstack([self.table[:, :WEIGHT], weights[:, None]]))
+
+    def only(self, inputs: np.ndarray) -> Self:
+        """The inputs where a mask is true."""
+        mixing = self.mixing[np.ix_(inputs, inputs)] if len(self.mixing) else self.mixing
+        return replace(self, columns=self.columns[inputs], table=self.table[inputs], mixing=mixing)
 
     def points(self, matrix: np.ndarray) -> np.ndarray:
         return project(matrix, self.columns, self.table, self.mixing)

@@ -4,16 +4,18 @@ import abc
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from stream_ecos.errors import InputError
 from stream_ecos.evolution.genetic import Gene, Genome, Score
-from stream_ecos.secos.estimator import SECoS
 from stream_ecos.secos.kernels.layout import Batch
 from stream_ecos.secos.network import Network
 from stream_ecos.secos.parameters import Parameters
+
+if TYPE_CHECKING:
+    from stream_ecos.secos.estimator import SECoS
 
 Dataset = tuple[Any, Any]
 
@@ -57,12 +59,12 @@ class Objective(abc.ABC):
     mutation_rate: ClassVar[float]
     genes: dict[str, Gene]
 
-    def __init__(self, model: SECoS, train: Dataset, test: Dataset, size_weight: float) -> None:
+    def __init__(self, model: "SECoS", train: Dataset, test: Dataset, size_weight: float) -> None:
         self.size_weight = size_weight
         start = model.copy()
         parts = []
         for name, (rows, labels) in (("train", train), ("test", test)):
-            values, targets, weights = start.encode(rows, labels)
+            values, targets, weights, *_ = start.encode(rows, labels)
             if not weights.any():
                 raise InputError(f"the {name} set has no labelled rows")
             parts.append((values[weights > 0], targets[weights > 0]))
@@ -103,7 +105,7 @@ class PaperObjective(Objective):
 
     mutation_rate = 0.01
 
-    def __init__(self, model: SECoS, train: Dataset, test: Dataset, size_weight: float) -> None:
+    def __init__(self, model: "SECoS", train: Dataset, test: Dataset, size_weight: float) -> None:
         super().__init__(model, train, test, size_weight)
         self.genes = PAPER_GENES
         self._recall = np.arange(len(self.values))
@@ -132,7 +134,7 @@ class StreamObjective(Objective):
     change_cost = 0.0005
 
     def __init__(
-        self, model: SECoS, train: Dataset, test: Dataset, size_weight: float, delay: int, most_nodes: int
+        self, model: "SECoS", train: Dataset, test: Dataset, size_weight: float, delay: int, most_nodes: int
     ) -> None:
         super().__init__(model, train, test, size_weight)
         # One window understates what old nodes are worth, so a run cuts the budget to a quarter at most.

@@ -1,32 +1,20 @@
 """One run of the genetic algorithm over a SECoS."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
-
-import numpy as np
+from typing import Any, Literal, TypeVar
 
 from stream_ecos.errors import InputError
 from stream_ecos.evolution import STREAM_SIZE_WEIGHT
-from stream_ecos.evolution.engine import Generation, Progress
-from stream_ecos.evolution.genetic import Breeder, evolve
+from stream_ecos.learners.breeding import Progress, Result
+from stream_ecos.secos.breeding import search
 from stream_ecos.secos.estimator import SECoS
 from stream_ecos.secos.objectives import Dataset, Objective, PaperObjective, StreamObjective
 
-Model = TypeVar("Model")
-Network = TypeVar("Network", bound=SECoS)
-
-
-@dataclass(frozen=True)
-class Result(Generic[Model]):
-    model: Model
-    """The starting model with the fittest parameters, after it has learned the train rows once."""
-    params: dict[str, Any]
-    history: list[Generation]
+Model = TypeVar("Model", bound=SECoS)
 
 
 def optimise(
-    model: Network,
+    model: Model,
     train: Dataset,
     test: Dataset,
     population: int = 20,
@@ -42,7 +30,7 @@ def optimise(
     max_nodes: int | None = None,
     also_try: Mapping[str, Any] | None = None,
     patience: int | None = None,
-) -> Result[Network]:
+) -> Result[Model]:
     """Search for the parameters with which `model` best learns `train`. `model` itself is untouched.
 
     Parameters
@@ -90,28 +78,16 @@ def optimise(
         weight = STREAM_SIZE_WEIGHT if size_weight is None else size_weight
         objective = StreamObjective(model, train, test, weight, delay, max_nodes or model.max_nodes)
     n_places = objective.n_train if as_in_paper and order_genes and model.rules == "paper" else 0
-    breeder = Breeder(
-        list(objective.genes.values()), n_places, objective.mutation_rate, np.random.default_rng(seed)
+    return search(
+        model,
+        objective,
+        train,
+        n_places,
+        population,
+        generations,
+        seed,
+        threads,
+        progress,
+        also_try,
+        patience,
     )
-
-    starts = [model.parameters, *([model.parameters | dict(also_try)] if also_try else [])]
-    genomes = [breeder.in_order([start[name] for name in objective.genes]) for start in starts]
-    # The paper starts at random. A live model is usually near its best, so a stream's run starts at all distances.
-    rates = np.ones(population) if as_in_paper else np.linspace(0.15, 1, population)
-    genomes += [breeder.mutated(genomes[0], rate) for rate in rates[len(genomes) :]]
-    best, history = evolve(
-        breeder,
-        genomes,
-        objective.score,
-        generations=generations,
-        patience=patience,
-        threads=threads,
-        progress=progress,
-    )
-
-    winner = model.copy()
-    winner.network.configure(objective.parameters(best.values))
-    values, targets, weights = winner.encode(*train)
-    order = np.flatnonzero(weights)[best.order if n_places else slice(None)]
-    winner.network.run(values, targets, np.ones(len(order)), order, classes=len(winner.classes))
-    return Result(winner, winner.parameters, history)

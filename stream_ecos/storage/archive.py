@@ -14,7 +14,7 @@ from crc32c import crc32c
 
 from stream_ecos.errors import StreamEcosError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"\x89SECoS\r\n"
 _HEADER = struct.Struct("<8sIQ")

@@ -7,32 +7,30 @@ from typing import Any
 
 import stream_ecos
 from stream_ecos.errors import InputError
-from stream_ecos.storage.archive import ArchiveError, pack, unpack
+from stream_ecos.storage import migrations
+from stream_ecos.storage.archive import FORMAT_VERSION, ArchiveError, pack, unpack
 
-_KINDS = (
-    "GARBFClassifier",
-    "GARBFStreamClassifier",
-    "SECoSClassifier",
-    "SECoSRegressor",
-    "SelfOptimisingClassifier",
-    "SelfOptimisingRegressor",
-)
+
+def _model_class(kind: Any) -> Any:
+    """A file can name only a class that the package exports, and that has a saved form."""
+    found = getattr(stream_ecos, kind) if kind in stream_ecos.__all__ else None
+    return found if hasattr(found, "from_state") else None
 
 
 def model_to_tree(model: Any) -> dict[str, Any]:
     """The model as a tree for `pack`. It may share arrays with the model, so pack it at once."""
     kind = type(model).__name__
-    if kind not in _KINDS:
-        raise InputError(f"cannot save a {kind}: expected one of {', '.join(_KINDS)}")
-    return {"kind": kind, "state": model.to_state()}
+    if _model_class(kind) is None or not hasattr(model, "to_state"):
+        raise InputError(f"cannot save a {kind}: expected one of the models that stream_ecos exports")
+    return {"kind": kind, "format": FORMAT_VERSION, "state": model.to_state()}
 
 
 def model_from_tree(tree: dict[str, Any]) -> Any:
-    """The inverse of `model_to_tree`. Only our own classes can be named."""
+    """The inverse of `model_to_tree`, for this format and earlier ones."""
     try:
-        if tree["kind"] not in _KINDS:
+        if (model_class := _model_class(tree["kind"])) is None:
             raise ValueError(f"unknown kind {tree['kind']!r}")
-        return getattr(stream_ecos, tree["kind"]).from_state(tree["state"])
+        return model_class.from_state(migrations.current_model(tree))
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise ArchiveError(f"it does not hold a valid model: {error}") from error
 

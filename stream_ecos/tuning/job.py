@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from stream_ecos.evolution.engine import Generation, Progress
-from stream_ecos.secos.estimator import SECoS
-from stream_ecos.secos.optimise import Result, optimise
-from stream_ecos.tuning.journal import Chunk, take
+from stream_ecos.learners.breeding import Breeding, Progress, Result
+from stream_ecos.learners.contract import Learner
+from stream_ecos.tuning.journal import LabelledRows
 from stream_ecos.tuning.settings import TuningSettings
 
 TRAIN_SHARE = 1 / 3
 """Individuals go on learning through the test rows, so the larger part is spent on telling them apart."""
-PATIENCE = 3
+
+
+def unusable(window: LabelledRows, settings: TuningSettings) -> str | None:
+    """Why no challenger can be bred from this window, if none can."""
+    if len(window.labels) < settings.fewest_rows:
+        return "tiny" if window.labels else "idle"
+    return "one_class" if len(set(window.labels)) < 2 else None
 
 
 def _early_in_kind(kinds: Sequence[Hashable]) -> np.ndarray:
@@ -28,7 +33,7 @@ def _early_in_kind(kinds: Sequence[Hashable]) -> np.ndarray:
     return early
 
 
-def train_mask(window: Chunk, split: str, regression: bool) -> np.ndarray:
+def train_mask(window: LabelledRows, split: str, has_classes: bool) -> np.ndarray:
     """Which rows are for training: the earliest, the earliest of each class, or the earliest whole groups.
 
     A regressor's classes are its targets' quartiles. A split that would leave a side empty is made by time.
@@ -38,7 +43,7 @@ def train_mask(window: Chunk, split: str, regression: bool) -> np.ndarray:
     if split == "stratified":
         labels = window.labels
         mask = _early_in_kind(
-            np.digitize(labels, np.quantile(labels, (0.25, 0.5, 0.75))).tolist() if regression else labels
+            labels if has_classes else np.digitize(labels, np.quantile(labels, (0.25, 0.5, 0.75))).tolist()
         )
     elif split == "grouped":
         sizes, chosen, rows = Counter(window.groups), set(), 0
@@ -54,51 +59,28 @@ def train_mask(window: Chunk, split: str, regression: bool) -> np.ndarray:
 class Job:
     """Picklable, so that another process can run it."""
 
-    snapshot: Any
+    snapshot: Learner
     """The live model as it was before the window's first row."""
-    window: Chunk
+    window: LabelledRows
     settings: TuningSettings
     seed: int
-    delay: int
-    max_nodes: int | None
+    first_parameters: dict[str, Any]
     last_best: dict[str, Any] | None
 
-    def run(self, threads: int | None = None, progress: Progress | None = None) -> Result[Any]:
+    def run(self, threads: int | None = None, progress: Progress | None = None) -> Result[Learner]:
         """A challenger that has learned every row of the window once."""
-        rows, labels, _ = self.window
-        if not isinstance(self.snapshot, SECoS):
-            history: list[Generation] = []
-
-            def record(generation: Generation) -> None:
-                history.append(generation)
-                if progress:
-                    progress(generation)
-
-            model = self.snapshot.refitted(rows, labels, seed=self.seed, threads=threads, progress=record)
-            return Result(model, model.parameters, history)
-
-        mask = train_mask(
-            self.window, self.settings.split, regression=not hasattr(self.snapshot, "predict_proba_one")
-        )
-        train, test = (
-            (take(rows, part), [labels[i] for i in part])
-            for part in (np.flatnonzero(m).tolist() for m in (mask, ~mask))
-        )
-        result = optimise(
-            self.snapshot,
-            train,
-            test,
-            self.settings.population,
-            self.settings.generations,
+        window, settings = self.window, self.settings
+        breeding = Breeding(
+            window.rows,
+            window.labels,
+            window.weights,
+            window.delays,
+            train_mask(window, settings.split, self.snapshot.task.has_classes),
             self.seed,
-            threads,
-            progress,
-            self.settings.size_weight,
-            fitness="stream",
-            delay=self.delay,
-            max_nodes=self.max_nodes,
-            also_try=self.last_best,
-            patience=PATIENCE,
+            settings.population,
+            settings.generations,
+            settings.size_weight,
+            self.first_parameters,
+            self.last_best,
         )
-        result.model.learn(*test)
-        return result
+        return self.snapshot.breed(breeding, threads, progress)

@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_ecos.learners.contract import Rows
+from stream_ecos.learners.contract import Learner, Numbers, Rows
 
 
 def as_mapping(row: Any) -> Mapping[Any, Any]:
@@ -18,19 +19,50 @@ def take(rows: Rows, positions: Sequence[int]) -> Rows:
     return rows[list(positions)] if isinstance(rows, np.ndarray) else [dict(rows[i]) for i in positions]
 
 
-class Chunk(NamedTuple):
+class LabelledRows(NamedTuple):
     rows: Rows
     labels: list[Any]
+    weights: np.ndarray
+    delays: np.ndarray
     groups: list[Hashable]
 
-    def cut(self, part: slice) -> "Chunk":
-        return Chunk(self.rows[part], self.labels[part], self.groups[part])
+    @classmethod
+    def of(
+        cls,
+        rows: Rows,
+        labels: Sequence[Any],
+        weights: Numbers | None = None,
+        delays: Numbers | None = None,
+        groups: Sequence[Hashable] | None = None,
+    ) -> "LabelledRows":
+        count = len(labels)
+        return cls(
+            rows,
+            list(labels),
+            np.ones(count) if weights is None else np.asarray(weights, float),
+            np.zeros(count, np.int64) if delays is None else np.asarray(delays, np.int64),
+            [None] * count if groups is None else list(groups),
+        )
+
+    def cut(self, part: slice) -> "LabelledRows":
+        return LabelledRows._make(column[part] for column in self)
+
+    def take(self, positions: Sequence[int]) -> "LabelledRows":
+        """Copies of some of the rows."""
+        labels, groups = [self.labels[i] for i in positions], [self.groups[i] for i in positions]
+        at = list(positions)
+        return LabelledRows(take(self.rows, at), labels, self.weights[at], self.delays[at], groups)
+
+    def teach(self, model: Learner) -> None:
+        model.learn(self.rows, self.labels, self.weights, self.delays if self.delays.any() else None)
 
 
 class Journal:
     def __init__(self) -> None:
-        self._chunks: deque[Chunk] = deque()
+        self._chunks: deque[LabelledRows] = deque()
         self._length = 0
+        self.complete = True
+        """False once rows have been given up."""
 
     def __len__(self) -> int:
         return self._length
@@ -42,11 +74,15 @@ class Journal:
         row = self._chunks[0].rows[0]
         return self._length * (row.nbytes if isinstance(row, np.ndarray) else 70 * len(row))
 
-    def append(self, chunk: Chunk) -> None:
-        self._chunks.append(chunk)
-        self._length += len(chunk.labels)
+    def append(self, chunk: LabelledRows, most: float = np.inf) -> None:
+        """Keep a copy of these rows. If that would make more than `most`, give up all rows for good."""
+        if self._length + len(chunk.labels) > most:
+            self._chunks, self._length, self.complete = deque(), 0, False
+        if self.complete:
+            self._chunks.append(chunk.take(range(len(chunk.labels))))
+            self._length += len(chunk.labels)
 
-    def pop(self, most: int) -> Chunk:
+    def pop(self, most: int) -> LabelledRows:
         """Remove the oldest rows, up to `most`: an array if all came as arrays of one width, otherwise mappings."""
         chunks = []
         while self._chunks and most > 0:
@@ -57,12 +93,12 @@ class Journal:
             chunks.append(chunk)
             most -= len(chunk.labels)
             self._length -= len(chunk.labels)
-        widths = {chunk.rows.shape[1] if isinstance(chunk.rows, np.ndarray) else None for chunk in chunks}
-        rows: Rows
-        if len(widths) == 1 and None not in widths:
-            rows = np.concatenate([np.asarray(chunk.rows) for chunk in chunks])
-        else:
-            rows = [as_mapping(row) for chunk in chunks for row in chunk.rows]
-        return Chunk(
-            rows, [y for chunk in chunks for y in chunk.labels], [g for chunk in chunks for g in chunk.groups]
+        if not chunks:
+            return LabelledRows.of([], [])
+        parts, labels, weights, delays, groups = zip(*chunks, strict=True)
+        widths = {part.shape[1] if isinstance(part, np.ndarray) else None for part in parts}
+        alike = len(widths) == 1 and None not in widths
+        rows: Rows = np.concatenate(parts) if alike else [as_mapping(row) for row in chain(*parts)]
+        return LabelledRows(
+            rows, [*chain(*labels)], np.concatenate(weights), np.concatenate(delays), [*chain(*groups)]
         )

@@ -8,34 +8,31 @@ from stream_ecos.tuning.settings import TuningSettings
 
 
 class Schedule:
-    def __init__(self, settings: TuningSettings, last_run: int = 0) -> None:
+    def __init__(self, last_run: int = 0) -> None:
         self.last_run = last_run
         """Rows learned when the last run ended."""
-        self._settings = settings
         self._since: float | None = None
         self._detector: ADWIN | None = None
         self._loss = 0.0
         self._drifted = False
 
-    def observe(self, losses: Sequence[float], learned: int) -> bool:
+    def observe(self, losses: Sequence[float], learned_before: int, settings: TuningSettings) -> bool:
         """Follow losses in [0, 1]. True if they have newly risen, after the cool-down."""
-        if learned < self._settings.fewest_rows:
+        first = max(settings.fewest_rows - learned_before - 1, 0)
+        if first >= len(losses):
             return False
         detector = self._detector = self._detector or ADWIN(delta=1e-4)
-        rose, usual = False, self._loss
-        for loss in losses:
+        had_drifted, usual, cooled = self._drifted, self._loss, self.last_run + settings.drift_cooldown_rows
+        for learned, loss in enumerate(losses[first:], learned_before + first + 1):
             detector.update(loss)
             usual += (loss - usual) / 2000
-            rose = rose or (detector.drift_detected and detector.estimation > usual + 0.02)
+            if detector.drift_detected and detector.estimation > usual + 0.02 and learned >= cooled:
+                self._drifted = True
         self._loss = usual
-        if rose and not self._drifted and learned - self.last_run >= self._settings.drift_cooldown_rows:
-            self._drifted = True
-            return True
-        return False
+        return self._drifted and not had_drifted
 
-    def need(self, learned: int, now: float) -> float:
+    def need(self, learned: int, now: float, settings: TuningSettings) -> float:
         """0 until a window is due. Then more for a model that has drifted, is overdue, or errs often."""
-        settings = self._settings
         self._since = now if self._since is None else self._since
         fresh = learned - self.last_run
         pause = min(settings.every_rows, max(self.last_run // 4, settings.fewest_rows))
@@ -44,9 +41,9 @@ class Schedule:
             return 0.0
         return 4.0 * self._drifted + min(1 + fresh / settings.window_rows, 4.0) * (0.1 + self._loss)
 
-    def window_rows(self, learned: int) -> int:
+    def window_rows(self, learned: int, settings: TuningSettings) -> int:
         """A young model gets a short window, so that bad parameters are put right early."""
-        return min(self._settings.window_rows, max(1000, self._settings.fewest_rows, learned))
+        return min(settings.window_rows, max(1000, settings.fewest_rows, learned))
 
     def finished(self, learned: int) -> None:
         self.last_run, self._since, self._drifted = learned, None, False

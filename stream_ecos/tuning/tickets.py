@@ -54,9 +54,9 @@ def _odds(answers: Answers, positive: Any = None) -> list[Odds] | list[None]:
 class Served(Answers):
     """The live model's answers, with all that their tickets are made from."""
 
-    version: int
+    version: int = 0
     learned: Sequence[int] | int
-    """How many rows had been learned before each answer, or before all of them."""
+    """How many rows had been learned before each answer, or before all of them. It holds for unlearned rows."""
     contest: int = 0
     rival: Answers | None = None
     positive: Any = None
@@ -81,6 +81,9 @@ class Served(Answers):
 
 
 def _answers(predictions: list[Any], odds: list[Odds | None], labels: Sequence[Any]) -> Answers:
+    shared = odds[0].classes if odds and odds[0] else None
+    if shared and all(one and one.classes is shared and not one.rest for one in odds):
+        return Answers(predictions, np.array([one and one.probabilities for one in odds]), list(shared))
     listed = [label for one in odds if one for label in one.classes]
     numbers = {label: number for number, label in enumerate(dict.fromkeys([*listed, *labels]))}
     probabilities = np.empty((len(odds), len(numbers)))

@@ -3,54 +3,53 @@
 The tuner has no threads and no clock. Its owner serves rows through it, and decides when and where jobs run.
 """
 
-import bisect
 import dataclasses
-import statistics
 from collections import deque
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 
-from stream_ecos.learners.contract import Rows
-from stream_ecos.secos.optimise import Result
+from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers
+from stream_ecos.learners.breeding import Result
+from stream_ecos.learners.contract import Learner, Numbers, Rows
+from stream_ecos.storage import migrations
+from stream_ecos.storage.archive import FORMAT_VERSION
 from stream_ecos.storage.models import model_from_tree, model_to_tree
-from stream_ecos.tuning.contest import Contest
+from stream_ecos.tuning import serving
+from stream_ecos.tuning.class_samples import ClassSamples
+from stream_ecos.tuning.events import Event, Kind
 from stream_ecos.tuning.gate import Comparison
-from stream_ecos.tuning.guard import Guard
-from stream_ecos.tuning.job import Job
-from stream_ecos.tuning.journal import Chunk, Journal, take
-from stream_ecos.tuning.reports import Event, Kind, Served, Ticket
+from stream_ecos.tuning.job import Job, unusable
+from stream_ecos.tuning.journal import LabelledRows
+from stream_ecos.tuning.phases import (
+    IDLE,
+    CatchingUp,
+    Collecting,
+    Contest,
+    Phase,
+    Probation,
+    Run,
+    Searching,
+    Trial,
+)
 from stream_ecos.tuning.schedule import Schedule
 from stream_ecos.tuning.settings import TuningSettings
+from stream_ecos.tuning.tickets import Served, Ticket, as_served
 
 __all__ = ["Event", "Served", "Ticket", "Tuner"]
 
 DECISIONS_KEPT = 20
-UNGUARDED_ROWS = 32  # a model keeps no guard sample before this, so that thousands of tiny ones stay small
-
-
-@dataclass
-class _Run:
-    """From a window's opening until its challenger has caught up."""
-
-    snapshot: Any
-    """None once the job has been taken."""
-    opened: float
-    rows: int
-    counts_before: dict[Hashable, int]
-    journal: Journal | None = field(default_factory=Journal)
-    """None if more rows came than the backlog may hold."""
-    delays: list[int] = field(default_factory=list)
-    result: Result[Any] | None = None
+TICK = 50
+"""Verdicts fall when the rows learned pass a multiple of this, so that a caller can batch freely in between."""
 
 
 class _Record(msgspec.Struct):
     """What a tuner remembers from run to run."""
 
-    max_nodes: int | None
-    """The first model's budget, which stays the limit."""
+    first_parameters: dict[str, Any]
+    """Those that the user chose, whose budgets stay the limit."""
     version: int = 0
     runs: int = 0
     contests: int = 0
@@ -60,20 +59,22 @@ class _Record(msgspec.Struct):
 
 
 class Tuner:
-    def __init__(self, model: Any, settings: TuningSettings) -> None:
+    def __init__(self, model: Learner, settings: TuningSettings) -> None:
         self.model = model
         self.settings = settings
-        self._regression = not hasattr(model, "predict_proba_one")
-        self._record = _Record(model.parameters.get("max_nodes"))
-        self._schedule = Schedule(settings, model.n_learned)
-        self._guard = Guard()
+        self.phase: Phase = IDLE
+        self._record = _Record(model.parameters)
+        self._schedule = Schedule(model.n_learned)
+        self._samples = ClassSamples()
         self._events: deque[Event] | None = None
-        self._run: _Run | None = None
-        self._contest: Contest | None = None
+
+    @property
+    def enabled(self) -> bool:
+        return self.settings.enabled and self.model.task.supervised
 
     @property
     def version(self) -> int:
-        """Goes up whenever the live model is replaced."""
+        """Goes up whenever the live model is replaced, or changed by hand."""
         return self._record.version
 
     @property
@@ -83,47 +84,43 @@ class Tuner:
 
     @property
     def busy(self) -> bool:
-        return self._run is not None or self._contest is not None
+        return self.phase is not IDLE
+
+    @property
+    def rival(self) -> Learner | None:
+        return self.phase.rival if isinstance(self.phase, Contest) else None
+
+    @property
+    def contest(self) -> int:
+        """The number of the trial or probation under way, or 0."""
+        return self._record.contests if isinstance(self.phase, Contest) else 0
 
     @property
     def nbytes(self) -> int:
-        run, contest = self._run, self._contest
-        held = (self.model, run and run.snapshot, run and run.journal, contest and contest.rival, self._guard)
-        return sum(getattr(part, "nbytes", 0) for part in held)
+        return self.model.nbytes + self.phase.nbytes + self._samples.nbytes
 
-    def serve(self, rows: Rows, labels: Sequence[Any], groups: Sequence[Hashable] | None = None) -> Served:
+    # Rows
+
+    def serve(
+        self,
+        rows: Rows,
+        labels: Sequence[Any],
+        groups: Sequence[Hashable] | None = None,
+        weights: Numbers | None = None,
+        options: AnswerOptions = PLAIN,
+    ) -> Served:
         """Answer each row, then learn it unless its label is None. The model may be replaced afterwards."""
-        before, contest = self.model.n_learned, self._contest
-        answers = self.model.serve(rows, labels)
-        ours = answers.predictions
-        theirs = contest.rival.serve(rows, labels).predictions if contest else []
-        served = Served(
-            ours,
-            answers.probabilities,
-            answers.classes,
-            self.version,
-            before,
-            self._record.contests if contest else 0,
-            theirs,
-        )
-        if not self.settings.enabled or self.model.n_learned == before:
-            return served
-        if self.model.n_learned - before < len(labels):
-            kept = [i for i, label in enumerate(labels) if label is not None and label == label]
-            served.learned_before = [before + bisect.bisect_left(kept, i) for i in range(len(labels))]
-            rows, labels, ours = take(rows, kept), [labels[i] for i in kept], [ours[i] for i in kept]
-            theirs, groups = theirs and [theirs[i] for i in kept], groups and [groups[i] for i in kept]
-        losses = self._losses(ours, labels)
-        if contest:
-            contest.comparison.add(losses, self._losses(theirs, labels))
-        self._after_learning(rows, labels, groups, losses, [0] * len(labels))
+        before, rival = self.model.n_learned, self.rival
+        served = serving.serve(self.model, rows, labels, weights, options)
+        served.version, served.contest = self.version, self.contest
+        served.rival = theirs = None if rival is None else rival.serve(rows, labels, weights)
+        if self.enabled and (count := self.model.n_learned - before):
+            batch, ours = LabelledRows.of(rows, labels, weights, None, groups), served
+            if count < len(labels):
+                kept = np.flatnonzero(serving.are_learned(labels, weights)).tolist()
+                batch, ours, theirs = batch.take(kept), ours.take(kept), theirs and theirs.take(kept)
+            self._review(batch, ours, theirs)
         return served
-
-    def ticket(self, x: Any, prediction: Any) -> Ticket:
-        """The ticket for a row to which the live model has just given `prediction`."""
-        if self._contest:
-            return self.model.n_learned, prediction, self._record.contests, self._contest.rival.predict_one(x)
-        return self.model.n_learned, prediction, 0, None
 
     def learn_late(
         self,
@@ -131,106 +128,131 @@ class Tuner:
         labels: Sequence[Any],
         tickets: Sequence[Ticket],
         groups: Sequence[Hashable] | None = None,
-    ) -> None:
-        """Learn rows that were answered earlier. None of the labels may be None."""
-        before, contest = self.model.n_learned, self._contest
-        self.model.learn(rows, labels)
-        if not self.settings.enabled:
-            return
-        losses = self._losses([ticket[1] for ticket in tickets], labels)
-        if contest:
-            contest.rival.learn(rows, labels)
-            both = [i for i, ticket in enumerate(tickets) if ticket[2] == self._record.contests]
-            theirs = self._losses([tickets[i][3] for i in both], [labels[i] for i in both])
-            contest.comparison.add([losses[i] for i in both], theirs)
-        self._after_learning(rows, labels, groups, losses, [before + i - t[0] for i, t in enumerate(tickets)])
+        weights: Numbers | None = None,
+    ) -> Answers:
+        """Learn rows that were answered earlier, and return those answers. None of the labels may be None."""
+        batch = serving.late_rows(self.model, rows, labels, tickets, weights, groups)
+        batch.teach(self.model)
+        if self.rival is not None:
+            batch.teach(self.rival)
+        return self.review(batch, tickets)
 
-    def _losses(self, predictions: Sequence[Any], labels: Sequence[Any]) -> list[float]:
-        """0 or 1, where no answer is an error; or absolute errors, cut so that one wild target decides nothing."""
-        pairs = zip(predictions, labels, strict=True)
-        if not self._regression:
-            return [0.0 if prediction == label else 1.0 for prediction, label in pairs]
-        most = 30 * self._record.usual_error or 1e100
-        return [min(most, abs(prediction - label)) for prediction, label in pairs]
+    def review(self, batch: LabelledRows, tickets: Sequence[Ticket]) -> Answers:
+        """The rest of `learn_late`, for the rows that the live model and its rival have learned last."""
+        classes = batch.labels if self.model.task.has_classes else None
+        ours = answers = as_served(tickets, classes)
+        if self.enabled and batch.weights.any():
+            if not batch.weights.all():
+                kept = np.flatnonzero(batch.weights).tolist()
+                batch, ours, tickets = batch.take(kept), ours.take(kept), [tickets[i] for i in kept]
+            theirs = as_served(tickets, classes, rival=True) if (contest := self.contest) else None
+            self._review(batch, ours, theirs, np.array([ticket.contest == contest for ticket in tickets]))
+        return answers
 
-    def _after_learning(
-        self,
-        rows: Rows,
-        labels: Sequence[Any],
-        groups: Sequence[Hashable] | None,
-        losses: list[float],
-        delays: list[int],
+    def _review(
+        self, batch: LabelledRows, ours: Answers, theirs: Answers | None, both: Any = slice(None)
     ) -> None:
-        learned = self.model.n_learned
-        if self._regression:
-            for i, loss in enumerate(losses):
-                self._record.usual_error += (loss - self._record.usual_error) / min(
-                    learned - len(losses) + i + 1, 500
-                )
-                losses[i] = min(loss / (4 * self._record.usual_error or 1.0), 1.0)
-        elif learned > UNGUARDED_ROWS:
-            early = max(UNGUARDED_ROWS + len(labels) - learned, 0)
-            self._guard.observe(rows[early:], labels[early:])
-        if self._schedule.observe(losses, learned):
+        """Take note of rows that have just been learned. `both` picks those that the rival answered too."""
+        phase, learned = self.phase, self.model.n_learned
+        before, errors = learned - len(batch.labels), self._errors(ours, batch)
+        if isinstance(phase, Contest) and theirs is not None:
+            pairs = (errors * batch.weights)[both], (self._errors(theirs, batch) * batch.weights)[both]
+            phase.comparison.add(*(part.tolist() for part in pairs))
+        if self.model.task.has_classes:
+            self._samples.observe(batch.rows, batch.labels, before)
+        if self._schedule.observe(self._as_shares(errors.tolist(), before), before, self.settings):
             self._emit("drift", "loss_rose")
-        if (run := self._run) and run.journal is not None:
-            if run.snapshot is None and len(run.journal) + len(labels) > self.settings.backlog_rows:
-                run.journal = None
-            else:
-                run.journal.append(
-                    Chunk(take(rows, range(len(labels))), list(labels), list(groups or [None] * len(labels)))
-                )
-                run.delays += delays[: run.rows - len(run.delays)]
-        if self._contest:
-            self._judge(self._contest)
+        if isinstance(phase, Run):
+            phase.journal.append(
+                batch, np.inf if isinstance(phase, Collecting) else self.settings.backlog_rows
+            )
+        elif before // TICK < learned // TICK:
+            if isinstance(phase, Trial):
+                self._judge_trial(phase)
+            elif isinstance(phase, Probation):
+                self._judge_probation(phase)
+
+    def _errors(self, answers: Answers, batch: LabelledRows) -> np.ndarray:
+        """They are cut, so that one wild target decides nothing."""
+        errors = self.model.task.errors(answers.predictions, batch.labels)
+        return np.minimum(np.where(np.isnan(errors), 0.0, errors), 30 * self._record.usual_error or 1e100)
+
+    def _as_shares(self, errors: list[float], before: int) -> list[float]:
+        """Errors from 0 to 1, for the drift detector."""
+        if not self.model.task.has_classes:
+            usual = self._record.usual_error
+            for i, error in enumerate(errors):
+                usual += (error - usual) / min(before + i + 1, 500)
+                errors[i] = min(error / (4 * usual or 1.0), 1.0)
+            self._record.usual_error = usual
+        return errors
+
+    # Changes by hand. Each ends the run or contest under way, whose other model would undo it.
+
+    def configure(self, **parameters: Any) -> None:
+        """Change the live model's parameters, and keep what it has learned. A budget becomes the new limit."""
+        self.model.configure(**parameters)
+        self._record.first_parameters |= {name: self.model.parameters[name] for name in parameters}
+        self._record.last_best = None
+        self._interrupt()
+
+    def forget_class(self, label: Any) -> bool:
+        if known := self.model.forget_class(label):
+            self._samples.keep_only(self.model.classes)
+            self._interrupt()
+        return known
+
+    def forget_feature(self, name: Hashable) -> bool:
+        if known := self.model.forget_feature(name):
+            self._interrupt()
+        return known
+
+    def _interrupt(self) -> None:
+        self.phase = IDLE
+        self._record.version += 1
+
+    # The cycle
 
     def need(self, now: float) -> float:
         """0 if no window is wanted; otherwise, the higher the more urgent."""
-        return (
-            self._schedule.need(self.model.n_learned, now) if self.settings.enabled and not self.busy else 0.0
-        )
+        wanted = self.enabled and not self.busy
+        return self._schedule.need(self.model.n_learned, now, self.settings) if wanted else 0.0
 
     def open_window(self, now: float) -> None:
-        rows = self._schedule.window_rows(self.model.n_learned)
-        self._run = _Run(self.model.copy(), now, rows, dict(self._guard.counts))
+        rows = self._schedule.window_rows(self.model.n_learned, self.settings)
+        counts = dict(self._samples.counts)
+        self.phase = Collecting(
+            window_rows=rows, counts_before=counts, snapshot=self.model.copy(), opened=now
+        )
 
     def take_job(self, now: float) -> Job | None:
         """The job, once the window is full or its time is up. It must be answered by `finish_job` or `fail_job`."""
-        run = self._run
-        if run is None or run.snapshot is None or run.journal is None:
+        run, record = self.phase, self._record
+        if not isinstance(run, Collecting):
             return None
-        if len(run.journal) < run.rows and now - run.opened < self.settings.window_seconds:
+        if len(run.journal) < run.window_rows and now - run.opened < self.settings.window_seconds:
             return None
-        window = run.journal.pop(run.rows)
-        if len(window.labels) < self.settings.fewest_rows or len(set(window.labels)) < 2:
-            reason = (
-                "one_class"
-                if len(window.labels) >= self.settings.fewest_rows
-                else "tiny"
-                if window.labels
-                else "idle"
-            )
+        window = run.journal.pop(run.window_rows)
+        if reason := unusable(window, self.settings):
             self._conclude("skipped", reason, {"rows": len(window.labels)})
             return None
-        self._record.runs += 1
-        snapshot, run.snapshot, delay = run.snapshot, None, max(0, round(statistics.median(run.delays)))
-        seed = self.settings.seed * 1_000_003 + self._record.runs
-        return Job(
-            snapshot, window, self.settings, seed, delay, self._record.max_nodes, self._record.last_best
+        record.runs += 1
+        self.phase = Searching(
+            window_rows=run.window_rows, counts_before=run.counts_before, journal=run.journal
         )
+        seed = self.settings.seed * 1_000_003 + record.runs
+        return Job(run.snapshot, window, self.settings, seed, record.first_parameters, record.last_best)
 
-    def finish_job(self, result: Result[Any]) -> None:
-        if self._run is None or self._run.snapshot is not None:
-            return
-        if self._record.max_nodes is not None:
+    def finish_job(self, result: Result[Learner]) -> None:
+        if isinstance(run := self.phase, Searching):
             self._record.last_best = result.params
-            if result.params == self.model.parameters:
-                self._conclude("rejected", "unchanged", self._describe(result))
-                return
-        self._run.result = result
+            if result.changed:
+                self.phase = CatchingUp(**vars(run), result=result)
+            else:
+                self._conclude("rejected", "unchanged", _describe(result))
 
     def fail_job(self, reason: str) -> None:
-        if self._run is not None:
+        if isinstance(self.phase, Run):
             self._conclude("failed", reason, {})
 
     def advance(self) -> bool:
@@ -238,70 +260,62 @@ class Tuner:
 
         This only reads the live model.
         """
-        run = self._run
-        if run is None or run.result is None:
+        if not isinstance(run := self.phase, CatchingUp):
             return False
         challenger = run.result.model
-        if run.journal is None:
+        if not run.journal.complete:
             challenger = self.model.adopting(challenger)
         elif run.journal:
-            cost = challenger.nbytes + 200_000
-            challenger.learn(*run.journal.pop(max(1, min(2_000_000_000 // cost, 1000)))[:2])
+            run.journal.pop(max(1, min(2_000_000_000 // (challenger.nbytes + 200_000), 1000))).teach(
+                challenger
+            )
             if run.journal:
                 return True
         if challenger.n_learned != self.model.n_learned:
             self._conclude("failed", "out_of_step", {})
             return False
-        rows = min(self.settings.trial_rows, 3 * run.rows)
-        details = self._describe(run.result) | {"caught_up": run.journal is not None}
-        self._start_contest(
-            Contest(challenger, Comparison(rows, self._regression), details, run.counts_before)
-        )
-        self._run = None
+        rows = min(self.settings.trial_rows, 3 * run.window_rows)
+        details = _describe(run.result) | {"caught_up": run.journal.complete}
+        self._begin(Trial(challenger, self._comparison(rows), details, run.counts_before))
         return False
 
-    def _start_contest(self, contest: Contest) -> None:
+    def _comparison(self, rows: int) -> Comparison:
+        return Comparison(rows, relative=not self.model.task.has_classes)
+
+    def _begin(self, contest: Contest) -> None:
         self._record.contests += 1
-        self._contest = contest
+        self.phase = contest
 
-    def _judge(self, contest: Contest) -> None:
-        if (verdict := contest.verdict(self.model, self.settings.margin)) is None:
+    def _judge_trial(self, trial: Trial) -> None:
+        size_ratio = trial.rival.n_nodes / max(self.model.n_nodes, 1)
+        if (verdict := trial.comparison.judge_challenger(size_ratio, self.settings.margin)) is None:
             return
-        details = contest.report(self.model)
-        if contest.counts_before is None:
-            if verdict == "rolled_back":
-                self.model, self._record.version = contest.rival, self.version + 1
-                self._conclude("rolled_back", "worse", details)
-            else:
-                self._conclude("confirmed", "held_up", details)
-        elif verdict not in ("better", "smaller"):
+        details = trial.report(self.model)
+        if verdict not in ("better", "smaller"):
             self._conclude("rejected", verdict, details)
-        elif lost := self._guard.forgotten(self.model, contest.rival, contest.counts_before):
-            self._conclude(
-                "rejected", "forgot_class", details | {"forgotten": [str(label) for label in lost[:10]]}
-            )
+        elif lost := self._samples.forgotten(self.model, trial.rival, trial.counts_before):
+            self._conclude("rejected", "forgot_class", details | {"forgotten": list(map(str, lost[:10]))})
         else:
-            former, self.model, self._record.version = self.model, contest.rival, self.version + 1
+            former, self.model, self._record.version = self.model, trial.rival, self.version + 1
             self._conclude("promoted", verdict, details)
-            probation = Comparison(max(10, contest.comparison.most_rows // 4), self._regression)
+            comparison = self._comparison(max(10, trial.comparison.most_rows // 4))
             allowed = self.settings.margin if verdict == "smaller" else 0.0
-            self._start_contest(
-                Contest(former, probation, {"parameters": details["parameters"]}, None, allowed)
-            )
+            self._begin(Probation(former, comparison, {"parameters": details["parameters"]}, allowed))
 
-    @staticmethod
-    def _describe(result: Result[Any]) -> dict[str, Any]:
-        return {
-            "parameters": result.params,
-            "history": [dataclasses.asdict(one) for one in result.history[-50:]],
-        }
+    def _judge_probation(self, probation: Probation) -> None:
+        if (verdict := probation.comparison.judge_probation(probation.allowed)) is None:
+            return
+        details = probation.report(self.model)
+        if verdict == "rolled_back":
+            self.model, self._record.version = probation.rival, self.version + 1
+        self._conclude(verdict, "worse" if verdict == "rolled_back" else "held_up", details)
 
     def _emit(self, kind: Kind, reason: str, details: dict[str, Any] | None = None) -> None:
         self._events = self._events or deque(maxlen=100)
         self._events.append(Event(kind, reason, self.model.n_learned, details or {}))
 
     def _conclude(self, kind: Kind, reason: str, details: dict[str, Any]) -> None:
-        self._run = self._contest = None
+        self.phase = IDLE
         self._schedule.finished(self.model.n_learned)
         self._emit(kind, reason, details)
         decision = {"kind": kind, "reason": reason, "learned": self.model.n_learned, "version": self.version}
@@ -315,19 +329,26 @@ class Tuner:
     def to_state(self) -> dict[str, Any]:
         """All but a run under way, which starts again after a restart. A trial or probation goes on."""
         return {
+            "format": FORMAT_VERSION,
             "model": model_to_tree(self.model),
             "record": msgspec.structs.asdict(self._record),
             "last_run": self._schedule.last_run,
-            "guard": self._guard.to_state(),
-            "contest": self._contest and self._contest.to_state(),
+            "class_samples": self._samples.to_state(),
+            "contest": self.phase.to_state() if isinstance(self.phase, Contest) else None,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], settings: TuningSettings) -> Self:
+        state = migrations.current_tuner(state)
         tuner = cls(model_from_tree(state["model"]), settings)
         tuner._record = msgspec.convert(state["record"], _Record)
+        tuner._record.first_parameters = tuner.model.parameters | tuner._record.first_parameters
         tuner._schedule.last_run = int(state["last_run"])
-        tuner._guard = Guard.from_state(state["guard"])
-        if settings.enabled and state["contest"]:
-            tuner._contest = Contest.from_state(state["contest"])
+        tuner._samples = ClassSamples.from_state(state["class_samples"])
+        if tuner.enabled and state["contest"]:
+            tuner.phase = Contest.from_state(state["contest"])
         return tuner
+
+
+def _describe(result: Result[Learner]) -> dict[str, Any]:
+    return {"parameters": result.params, "history": [dataclasses.asdict(one) for one in result.history[-50:]]}

@@ -1,5 +1,8 @@
 """river estimators that run the daemon's windows, genetic algorithm and gate in line."""
 
+import copy
+import threading
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, Self
 
 import narwhals as nw
@@ -8,45 +11,69 @@ import pydantic
 from river import base
 
 from stream_ecos.errors import InputError
-from stream_ecos.learners.labels import as_list
+from stream_ecos.learners.catalogue import default_learner
+from stream_ecos.learners.estimator import Estimator
+from stream_ecos.learners.labels import as_list, sample_weights
+from stream_ecos.learners.tasks import CLASSIFY, REGRESS, Task
 from stream_ecos.rows.features import count_rows
-from stream_ecos.secos.classifier import SECoSClassifier
-from stream_ecos.secos.estimator import SECoS
-from stream_ecos.secos.regressor import SECoSRegressor
+from stream_ecos.tuning.journal import LabelledRows, as_mapping
+from stream_ecos.tuning.open_answers import MOST_TICKETS, OpenAnswers
 from stream_ecos.tuning.settings import TuningSettings
-from stream_ecos.tuning.tuner import Ticket, Tuner
-
-TICK = 50
-"""The tuner acts at multiples of so many learned rows, so that batching changes nothing."""
-TICKETS_KEPT = 20_000
+from stream_ecos.tuning.tickets import Odds, Ticket
+from stream_ecos.tuning.tuner import TICK, Tuner
 
 
-def _fingerprint(x: Any) -> int:
-    return hash(frozenset([item for item in x.items() if item[1] == item[1]]))
+def _checked(settings: dict[str, Any]) -> TuningSettings:
+    try:
+        return TuningSettings(**settings)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{'.'.join(map(str, problem['loc'])) or 'settings'}: {problem['msg']}") from None
 
 
-class _SelfOptimising:
-    _default: ClassVar[type[SECoS]]
+def _sliceable(X: Any) -> Any:
+    if hasattr(X, "columns"):
+        return nw.from_native(X).rows(named=True)
+    if isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
+        return list(X)
+    return np.asarray(X, object if isinstance(X, list) else None)
+
+
+class _SelfOptimising(base.Estimator):
+    """The tuner acts only at multiples of `TICK` learned rows, so that batching changes nothing."""
+
+    task: ClassVar[Task]
 
     def __init__(self, model: Any = None, seed: int = 0, **settings: Any) -> None:
-        model = self._default() if model is None else model
-        if not hasattr(model, "adopting") or isinstance(model, base.Regressor) != isinstance(
-            self, base.Regressor
-        ):
+        usual = default_learner(self.task)
+        model = usual.make() if model is None else model
+        if not isinstance(model, Estimator) or model.task is not self.task:
             raise InputError(
-                f"{type(self).__name__} cannot tune a {type(model).__name__}: pass a {self._default.__name__}"
+                f"{type(self).__name__} cannot tune a {type(model).__name__}: pass a {usual.class_name}"
             )
-        try:
-            checked = TuningSettings(seed=seed, **settings)
-        except pydantic.ValidationError as error:
-            problem = error.errors()[0]
-            raise InputError(
-                f"{'.'.join(map(str, problem['loc'])) or 'settings'}: {problem['msg']}"
-            ) from None
-        self.seed, self.settings = seed, settings
-        self._first_parameters = model._get_params()
-        self._tuner = Tuner(model.copy() if isinstance(model, SECoS) else model.without_own_refits(), checked)
-        self._tickets: dict[int, Ticket] = {}
+        self.__setstate__(
+            {
+                "seed": seed,
+                "settings": settings,
+                "_first_parameters": model.parameters,
+                "_tuner": Tuner(model.for_tuner(), _checked(settings | {"seed": seed})),  # type: ignore[arg-type]
+            }
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.seed: int = state["seed"]
+        self.settings: dict[str, Any] = state["settings"]
+        self._first_parameters: dict[str, Any] = state["_first_parameters"]
+        self._tuner: Tuner = state["_tuner"]
+        self._open = OpenAnswers()
+        self._unreviewed: list[tuple[Any, Any, float, int, Hashable, Ticket]] = []
+        """Rows are learned at once, but the tuner reviews them a tick at a time, which costs far less."""
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            self._review()
+            return {name: vars(self)[name] for name in ("seed", "settings", "_first_parameters", "_tuner")}
 
     @property
     def model(self) -> Any:
@@ -55,7 +82,7 @@ class _SelfOptimising:
 
     @property
     def n_nodes(self) -> int:
-        return int(self.model.n_nodes)
+        return self._tuner.model.n_nodes
 
     @property
     def version(self) -> int:
@@ -67,35 +94,97 @@ class _SelfOptimising:
         """The latest verdicts, with their parameters and scores."""
         return self._tuner.decisions
 
+    def for_tuner(self) -> Any:
+        """A copy of the live model, for another tuner to look after."""
+        return self.model.for_tuner()
+
     def _get_params(self) -> dict[str, Any]:
         """river clones from these, and a clone starts from the first parameters, not the tuned ones."""
         return {"model": (type(self.model), self._first_parameters), "seed": self.seed, **self.settings}
 
-    def _remember(self, x: Any, prediction: Any) -> None:
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        """`new_params["model"]` may be a model, or parameters to change in this one's, as in a nested grid."""
+        changes = dict(new_params or {})
+        if include_attributes:
+            with self._lock:
+                twin = copy.deepcopy(self)
+            twin.mutate(changes)
+            return twin
+        model = changes.pop("model", {})
+        if isinstance(model, dict | tuple):
+            kind, parameters = model if isinstance(model, tuple) else (type(self.model), model)
+            model = kind(**(self._first_parameters if kind is type(self.model) else {}) | parameters)
+        return type(self)(model, **{"seed": self.seed} | self.settings | changes)
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"model", "seed"}
+
+    def mutate(self, new_attrs: dict[str, Any]) -> None:
+        """Change settings and, under `"model"`, the live model's parameters. What was learned is kept."""
+        changes = dict(new_attrs)
+        parameters = changes.pop("model", {})
+        if not isinstance(parameters, dict):
+            raise InputError(
+                "a model cannot be swapped: pass its parameters, as {'model': {'max_nodes': 500}}"
+            )
+        with self._lock:
+            settings = {"seed": self.seed} | self.settings | changes
+            checked = _checked(settings)
+            self._review()
+            if parameters:
+                self._tuner.configure(**parameters)
+                self._first_parameters = self._first_parameters | parameters
+            self._tuner.settings, self.seed, self.settings = checked, settings.pop("seed"), settings
+
+    def _ticket(self, x: Any) -> Ticket:
+        """What the live model and its rival answer now."""
+        tuner = self._tuner
+        prediction, classes, probabilities = tuner.model.answer_one(x)
+        ticket = Ticket(tuner.model.n_learned, prediction, odds=Odds(classes, probabilities))
+        if (rival := tuner.rival) is not None:
+            ticket.contest = tuner.contest
+            ticket.rival_prediction, classes, probabilities = rival.answer_one(x)
+            ticket.rival_odds = Odds(classes, probabilities)
+        return ticket
+
+    def _answer_one(self, x: Any) -> Ticket:
         """Keep what was answered, so that a label that comes later judges the answer that was really given."""
-        if len(self._tickets) >= TICKETS_KEPT:
-            self._tickets = dict(list(self._tickets.items())[TICKETS_KEPT // 2 :])
-        self._tickets[_fingerprint(x)] = self._tuner.ticket(x, prediction)
+        with self._lock:
+            self._open.keep(x, ticket := self._ticket(x))
+            return ticket
 
-    def predict_one(self, x: Any, **kwargs: Any) -> Any:
-        prediction = self._tuner.model.predict_one(x)
-        self._remember(x, prediction)
-        return prediction
+    def _answer_many(self, X: Any) -> None:
+        rows = _sliceable(X)[-MOST_TICKETS // 2 :]
+        self._review()
+        for row, ticket in zip(rows, self._tuner.serve(rows, [None] * len(rows)).tickets(), strict=True):
+            self._open.keep(as_mapping(row), ticket)
 
-    def learn_one(self, x: Any, y: Any, group: Any = None) -> None:
-        """Learn a row. `group` names what it belongs to, for `split="grouped"`."""
-        ticket = self._tickets.pop(_fingerprint(x), None) if type(x) is dict else None
-        if ticket is None or not (type(y) in (str, int, bool) or (type(y) is float and abs(y) < np.inf)):
-            self.model.predict_one(x)
-            self._tuner.serve([x], [y], [group])
-        else:
-            self._tuner.learn_late([x], [y], [ticket], [group])
-        self._tick()
+    def learn_one(self, x: Any, y: Any, group: Any = None, w: float = 1.0) -> None:
+        """Learn a row with sample weight `w`. `group` names what it belongs to, for `split="grouped"`."""
+        with self._lock:
+            model, rival = self._tuner.model, self._tuner.rival
+            ticket, before = self._open.redeem(x) or self._ticket(x), model.n_learned
+            delay = before - ticket.learned
+            for learner in (model,) if rival is None else (model, rival):
+                if delay:
+                    learner.learn([x], [y], [w], [delay])
+                else:
+                    learner.learn_one(x, y, w)
+            if model.n_learned > before:
+                self._unreviewed.append((dict(x), y, w, delay, group, ticket))
+                if (before + 1) % TICK == 0:
+                    self._tick()
+
+    def _review(self) -> None:
+        if self._unreviewed:
+            rows, labels, weights, delays, groups, tickets = zip(*self._unreviewed, strict=True)
+            self._unreviewed = []
+            self._tuner.review(LabelledRows.of(list(rows), labels, weights, delays, groups), tickets)
 
     def _tick(self) -> None:
+        self._review()
         tuner = self._tuner
-        if tuner.model.n_learned % TICK:
-            return
         if job := tuner.take_job(0.0):
             tuner.finish_job(job.run())
             while tuner.advance():
@@ -103,48 +192,58 @@ class _SelfOptimising:
         if tuner.need(0.0):
             tuner.open_window(0.0)
 
-    def test_then_train(self, X: Any, y: Any, groups: Any = None) -> np.ndarray:
-        """The loop of `predict_one` and `learn_one` over a frame, a 2-D array or a list of dicts."""
+    def _columns(self, X: Any, y: Any, groups: Any, w: Any) -> tuple[Any, list[Any], list[Any], np.ndarray]:
+        """Rows, labels, groups and weights. A bad row is refused here, before any is learned."""
         labels = as_list(y, "labels")
-        groups = None if groups is None else as_list(groups, "groups")
-        if {len(labels), len(groups or labels)} != {count_rows(X)}:
+        groups = [None] * len(labels) if groups is None else as_list(groups, "groups")
+        if {len(labels), len(groups)} != {count_rows(X)}:
             raise InputError(f"got {count_rows(X)} rows and {len(labels)} labels")
-        self.model.copy().encode(X, labels)  # so that a bad row is refused before any is learned
-        if hasattr(X, "columns"):
-            rows = nw.from_native(X).rows(named=True)
-        else:
-            rows = (
-                X
-                if isinstance(X, list) and (not X or hasattr(X[0], "items"))
-                else np.asarray(X, object if isinstance(X, list) else None)
-            )
-            self.model.check_fits(rows)
-        predictions: list[Any] = []
-        while (start := len(predictions)) < len(labels):
-            part = slice(start, start + TICK - self.model.n_learned % TICK)
-            predictions += self._tuner.serve(rows[part], labels[part], groups and groups[part]).predictions
-            self._tick()
-        return np.fromiter(predictions, float if isinstance(self, base.Regressor) else object)
+        self.model.check(X, labels, w)
+        self.model.check_fits(rows := _sliceable(X))
+        return rows, labels, groups, sample_weights(w, len(labels))
 
-    def learn_many(self, X: Any, y: Any, groups: Any = None) -> None:
-        self.test_then_train(X, y, groups)
+    def test_then_train(self, X: Any, y: Any, groups: Any = None, w: Any = None) -> np.ndarray:
+        """The loop of `predict_one` and `learn_one` over a frame, a 2-D array or a list of dicts."""
+        predictions: list[Any] = []
+        with self._lock:
+            rows, labels, groups, weights = self._columns(X, y, groups, w)
+            self._review()
+            while (start := len(predictions)) < len(labels):
+                before = self.model.n_learned
+                part = slice(start, start + TICK - before % TICK)
+                predictions += self._tuner.serve(
+                    rows[part], labels[part], groups[part], weights[part]
+                ).predictions
+                if self.model.n_learned > before and self.model.n_learned % TICK == 0:
+                    self._tick()
+        if self.task.has_classes:
+            return np.fromiter(predictions, object)
+        return np.array([estimate or 0.0 for estimate in predictions])
+
+    def learn_many(self, X: Any, y: Any, groups: Any = None, w: Any = None) -> None:
+        """Learn a batch, exactly as `learn_one` would in turn."""
+        with self._lock:
+            if not self._open:
+                self.test_then_train(X, y, groups, w)
+                return
+            rows, labels, groups, weights = self._columns(X, y, groups, w)
+            for row, label, group, weight in zip(rows, labels, groups, weights.tolist(), strict=True):
+                self.learn_one(as_mapping(row), label, group, weight)
 
     def predict_many(self, X: Any) -> Any:
-        return self.model.predict_many(X)
+        with self._lock:
+            predictions = self.model.predict_many(X)
+            self._answer_many(X)
+            return predictions
 
     def debug_one(self, x: Any) -> str:
         return str(self.model.debug_one(x))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_tickets": {}}
-
     def to_state(self) -> dict[str, Any]:
-        return {
-            "seed": self.seed,
-            "settings": self.settings,
-            "first": self._first_parameters,
-            "tuner": self._tuner.to_state(),
-        }
+        with self._lock:
+            self._review()
+            tuner = self._tuner.to_state()
+        return {"seed": self.seed, "settings": self.settings, "first": self._first_parameters, "tuner": tuner}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -171,22 +270,30 @@ class SelfOptimisingClassifier(_SelfOptimising, base.Classifier):
         Fields of `TuningSettings`, such as `window_rows` or `size_weight`. Those in seconds have no effect here.
     """
 
-    _default = SECoSClassifier
+    task = CLASSIFY
 
     @property
     def _multiclass(self) -> bool:
         return True
 
+    def predict_one(self, x: Any, **kwargs: Any) -> Any:
+        return self._answer_one(x).prediction
+
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
-        probabilities: dict[Any, float] = self.model.predict_proba_one(x)
-        self._remember(x, max(probabilities, key=probabilities.__getitem__, default=None))
-        return probabilities
+        odds = self._answer_one(x).odds
+        return dict(zip(odds.classes, odds.probabilities, strict=True)) if odds else {}
 
     def predict_proba_many(self, X: Any) -> Any:
-        return self.model.predict_proba_many(X)
+        with self._lock:
+            probabilities = self.model.predict_proba_many(X)
+            self._answer_many(X)
+            return probabilities
 
 
 class SelfOptimisingRegressor(_SelfOptimising, base.Regressor):
     """The twin of `SelfOptimisingClassifier` for `SECoSRegressor`. Margins are shares of the absolute error."""
 
-    _default = SECoSRegressor
+    task = REGRESS
+
+    def predict_one(self, x: Any, **kwargs: Any) -> float:
+        return self._answer_one(x).prediction or 0.0

@@ -87,7 +87,7 @@ def test_the_output_layer_is_the_least_squares_solution_before_and_after_updates
     network = fit_plain(matrix[:300], labels[:300], 3, 0)
     hidden = network.hidden(matrix)
     np.testing.assert_allclose(network.weights, least_squares(network, hidden[:300], labels[:300]), atol=1e-8)
-    network.serve(matrix[300:], labels[300:], memory=10**15)
+    network.serve(matrix[300:], labels[300:], np.ones(len(labels) - 300), memory=10**15)
     np.testing.assert_allclose(network.weights, least_squares(network, hidden, labels), atol=1e-8)
 
 
@@ -103,7 +103,9 @@ def test_the_held_out_error_is_that_of_an_output_layer_fitted_to_the_other_rows(
 def test_updates_stay_bounded_when_the_stream_stops_varying(table):
     matrix, labels = table[0].astype(float), table[1]
     network = fit_plain(matrix, labels, 3, 0)
-    network.serve(np.repeat(matrix[:1], 50_000, axis=0), np.zeros(50_000, np.int64), memory=20)
+    network.serve(
+        np.repeat(matrix[:1], 50_000, axis=0), np.zeros(50_000, np.int64), np.ones(50_000), memory=20
+    )
     assert np.linalg.eigvalsh(network.inverse).min() > 0
     assert network.inverse.max() < 2 / RIDGE
     assert (network.probabilities(matrix).argmax(axis=1) == labels).mean() > 0.6

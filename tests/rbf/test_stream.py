@@ -201,7 +201,7 @@ def test_refitted_learns_each_row_once_and_leaves_the_original_alone():
 def test_a_copy_without_its_own_refits_keeps_its_centroids():
     model = quick()
     model.learn(*blobs(260))
-    tuned = model.without_own_refits()
+    tuned = model.for_tuner()
     tuned.learn(*blobs(600))
     assert (tuned.refit_every, tuned.n_learned, tuned.counters) == (None, 860, model.counters)
 
@@ -217,7 +217,7 @@ def test_adopting_takes_the_centroids_and_keeps_what_was_learned_since():
     np.testing.assert_allclose(taken, challenger.node_table()["features"][0])
     assert accuracy(model.copy(), *blobs(200, (0, 1, 2), seed=2)) > 0.9
     assert 3 in model.node_table()["label"]
-    with pytest.raises(InputError, match="different classes"):
+    with pytest.raises(InputError, match="different rows"):
         challenger.adopting(live)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_ecos.tuning.job import train_mask
-from stream_ecos.tuning.journal import Chunk
+from stream_ecos.tuning.journal import LabelledRows
 
 
 @pytest.mark.parametrize(
@@ -14,5 +14,5 @@ from stream_ecos.tuning.journal import Chunk
     ],
 )
 def test_a_window_is_cut_by_time_class_or_whole_groups(split, groups, train):
-    window = Chunk([{}] * 9, list("aaaaaabbb"), list(groups))
-    assert train_mask(window, split, regression=False).nonzero()[0].tolist() == train
+    window = LabelledRows.of([{}] * 9, "aaaaaabbb", groups=groups)
+    assert train_mask(window, split, has_classes=True).nonzero()[0].tolist() == train

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream_ecos import SECoSClassifier
-from stream_ecos.secos.optimise import Result
+from stream_ecos.learners.breeding import Result
 from stream_ecos.storage.archive import pack, unpack
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Tuner
@@ -113,16 +113,16 @@ def test_late_labels_judge_the_answers_that_were_served_and_set_the_jobs_delay()
     offer(tuner, GOOD)
     X, y = rings(600, seed=1)
     served = tuner.serve(X, [None] * 600)
-    tuner.learn_late(X, y.tolist(), [served.ticket(i) for i in range(600)])
+    tuner.learn_late(X, y.tolist(), served.tickets())
     assert tuner.decisions[-1]["live"]["loss"] == np.mean(np.array(served.predictions) != y)
 
     tuner, waiting = tuner_with(GOOD), []
     tuner.open_window(0)
     for x, label in zip(as_dicts(rings(1040)[0]), rings(1040)[1].tolist(), strict=True):
-        waiting.append(([x], [label], [tuner.serve([x], [None]).ticket(0)]))
+        waiting.append(([x], [label], tuner.serve([x], [None]).tickets()))
         if len(waiting) > 40:
             tuner.learn_late(*waiting.pop(0))
-    assert tuner.take_job(0).delay == 40
+    assert tuner.take_job(0).window.delays.tolist() == [*range(40)] + [40] * 960
 
 
 @pytest.mark.parametrize(("labels", "reason"), [([], "idle"), ([0, 1] * 5, "tiny"), ([1] * 300, "one_class")])

@@ -1,7 +1,6 @@
 """Making the model that a new key, or a new topic, starts with."""
 
 import difflib
-from typing import Any
 
 import fsspec
 import numpy as np
@@ -16,12 +15,7 @@ from stream_ecos.storage.models import model_from_tree
 
 def first_model(settings: ModelSettings) -> Learner:
     """The base model if there is one, else an empty one."""
-    return _for_tuner(_base(settings) if settings.base else _empty(settings))
-
-
-def _for_tuner(model: Any) -> Learner:
-    """GA-RBF must leave its refits to the worker."""
-    return model.without_own_refits() if hasattr(model, "without_own_refits") else model
+    return _base(settings) if settings.base else _empty(settings).for_tuner()
 
 
 def _base(settings: ModelSettings) -> Learner:
@@ -30,9 +24,8 @@ def _base(settings: ModelSettings) -> Learner:
             model = model_from_tree(unpack(file.read()))
     except (OSError, ImportError, ValueError, ArchiveError) as error:
         raise SettingsError(f"model.base: cannot load {settings.base}: {error}") from error
+    model = model.for_tuner() if hasattr(model, "for_tuner") else model  # a wrapper gives its live model
     kind = type(model).__name__
-    if kind.startswith("SelfOptimising"):
-        model, kind = model.model, type(model.model).__name__
     if kind != LEARNERS[settings.learner].class_name:
         raise SettingsError(f"model.base holds a {kind}, but model.learner is {settings.learner!r}")
     return model

@@ -13,7 +13,7 @@ from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.stages import Key, Matched, Receipt, Rows
 from stream_ecos.tuning.settings import TuningSettings
-from stream_ecos.tuning.tickets import Ticket, as_served
+from stream_ecos.tuning.tickets import Ticket
 from stream_ecos.tuning.tuner import Tuner
 
 Batch = TypeVar("Batch", Rows, Matched)
@@ -146,20 +146,13 @@ class Serving:
                 raise Rejection(Reason.TOO_MANY_CLASSES, detail)
 
     def _serve(self, live: LiveModel, rows: Rows, with_tickets: bool) -> tuple[Answers, list[Ticket]]:
-        guessing = not self._task.has_classes and not live.model.n_learned
-        served = live.tuner.serve(rows.values, rows.labels, self._groups(rows))
-        tickets = [Ticket(*served.ticket(i)) for i in range(len(rows.ids))] if with_tickets else []
-        predictions = served.predictions
-        if guessing:
-            count = next((i + 1 for i, label in enumerate(rows.labels) if label is not None), len(rows.ids))
-            predictions = [None] * count + predictions[count:]
-        return Answers(predictions, served.probabilities, served.classes), tickets
+        served = live.tuner.serve(rows.values, rows.labels, self._groups(rows), rows.weights, self.options)
+        answers = Answers(served.predictions, served.probabilities, served.classes, extras=served.extras)
+        return answers, served.tickets() if with_tickets else []
 
     def _learn_late(self, live: LiveModel, matched: Matched) -> tuple[Answers, list[Ticket]]:
-        tickets = tickets_in(matched.receipts)
-        listed = list(map(msgspec.structs.astuple, tickets))
-        live.tuner.learn_late(matched.values, matched.labels, listed, self._groups(matched))
-        return as_served(tickets, matched.labels if self._task.has_classes else None), []
+        tickets, groups = tickets_in(matched.receipts), self._groups(matched)
+        return live.tuner.learn_late(matched.values, matched.labels, tickets, groups, matched.weights), []
 
 
 def _positions(keys: list[Key]) -> list[range | list[int]]:

@@ -12,6 +12,7 @@ from stream_ecos.rows.features import plain_row
 from stream_ecos.tuning.journal import as_mapping
 
 PER_CLASS = 8
+UNSAMPLED_ROWS = 32  # a model keeps no sample before this, so that thousands of tiny ones stay small
 MOST_BYTES = 8_000_000
 
 _encode = msgspec.msgpack.Encoder(
@@ -19,16 +20,17 @@ _encode = msgspec.msgpack.Encoder(
 ).encode
 
 
-class Guard:
+class ClassSamples:
     def __init__(self) -> None:
         self.counts: dict[Hashable, int] = {}
         self.nbytes = 0
         self._samples: dict[Hashable, list[bytes]] = {}
 
-    def observe(self, rows: Rows, labels: Sequence[Any]) -> None:
+    def observe(self, rows: Rows, labels: Sequence[Any], learned_before: int) -> None:
         """Keep a class's first rows, then its 16th, 32nd, 64th... so that the sample spans its whole past."""
         counts = self.counts
-        for i, label in enumerate(labels):
+        first = max(UNSAMPLED_ROWS - learned_before, 0)
+        for i, label in enumerate(labels[first:], first):
             count = counts[label] = counts.get(label, 0) + 1
             if (count <= PER_CLASS or not count & (count - 1)) and self.nbytes < MOST_BYTES:
                 sample = self._samples.setdefault(label, [])
@@ -37,16 +39,18 @@ class Guard:
                 sample.append(_encode(as_mapping(row) if floats else plain_row(as_mapping(row))))
                 self.nbytes += len(sample[-1]) - (len(sample.pop(0)) if len(sample) > PER_CLASS else 0)
 
+    def keep_only(self, classes: Sequence[Any]) -> None:
+        self.counts = {label: self.counts[label] for label in classes if label in self.counts}
+        self._samples = {label: sample for label, sample in self._samples.items() if label in self.counts}
+        self.nbytes = sum(len(row) for sample in self._samples.values() for row in sample)
+
     def forgotten(self, live: Learner, challenger: Learner, counts_before: dict[Hashable, int]) -> list[Any]:
         """The classes, all but silent since `counts_before`, that the live model knows and the challenger has lost."""
         lost = []
         for label, sample in self._samples.items():
             if self.counts[label] - counts_before.get(label, 0) < PER_CLASS:
                 rows = [msgspec.msgpack.decode(row) for row in sample]
-                had, has = (
-                    model.serve(rows, [None] * len(rows)).predictions.count(label)
-                    for model in (live, challenger)
-                )
+                had, has = (model.answer(rows).predictions.count(label) for model in (live, challenger))
                 if had * 2 >= len(rows) and has < min(had, 0.75 * len(rows)):
                     lost.append(label)
         return lost
@@ -61,9 +65,9 @@ class Guard:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        guard, labels = cls(), [from_json(label) for label in state["labels"]]
+        restored, labels = cls(), [from_json(label) for label in state["labels"]]
         samples = msgspec.msgpack.decode(state["samples"].tobytes(), type=list[list[bytes]])
-        guard.counts = dict(zip(labels, map(int, state["counts"]), strict=True))
-        guard._samples = {label: sample for label, sample in zip(labels, samples, strict=True) if sample}
-        guard.nbytes = sum(len(row) for sample in samples for row in sample)
-        return guard
+        restored.counts = dict(zip(labels, map(int, state["counts"]), strict=True))
+        restored._samples = {label: sample for label, sample in zip(labels, samples, strict=True) if sample}
+        restored.nbytes = sum(len(row) for sample in samples for row in sample)
+        return restored

@@ -1,0 +1,13 @@
+"""A tuner's state, from format 1."""
+
+from typing import Any
+
+
+def with_phases(state: dict[str, Any]) -> dict[str, Any]:
+    """A contest with no class counts was a probation, and of the first parameters only the budget was kept."""
+    record, contest = dict(state["record"]), state["contest"]
+    budget = record.pop("max_nodes")
+    record["first_parameters"] = {} if budget is None else {"max_nodes": budget}
+    if contest:
+        contest = contest | {"phase": "probation" if contest["counts_before"] is None else "trial"}
+    return state | {"record": record, "contest": contest, "class_samples": state["guard"]}
