@@ -44,7 +44,7 @@ class _BestEffortCache(FunctionCache):
 
 def cached_kernel(function: Callable[..., Any], **options: Any) -> Any:
     """`njit(cache=True, nogil=True)`, except that where nothing can be written it compiles in each process."""
-    kernel: Any = njit(nogil=True, **options)(function)
+    kernel: Any = njit(**{"nogil": True, **options})(function)
     with suppress(RuntimeError):  # numba has found no folder to write to
         kernel._cache = _BestEffortCache(function)
     return kernel

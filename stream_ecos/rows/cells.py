@@ -17,6 +17,10 @@ PAYLOAD = 2**48 - 1
 CATEGORY_TAG, TIME_TAG = 0x7FFC << 48, 0x7FFD << 48
 TIME_ZERO = 2**47
 """The payload of 1970-01-01T00:00Z. Times count in milliseconds."""
+SHORT_CODE = 0xFFFFFF
+"""The part of a category's code that is exact in float32, and all that format 1 held."""
+FORMAT_1_MARK = 0xA7E0 << 32
+"""What stands above the short code in the fields of a format-1 model."""
 
 _BITS, _CELL = struct.Struct("<q"), struct.Struct("<d")
 
@@ -29,12 +33,26 @@ class Terms(NamedTuple):
     amounts: np.ndarray  # float64; 1 for a word
 
 
+class Piece(NamedTuple):
+    """The rows from `start` to `stop` of a batch, between which a model's columns do not change."""
+
+    start: int
+    stop: int
+    cells: np.ndarray
+    """Rows by columns. It may be the caller's own array, so leave it as it is."""
+    terms: Terms
+    clear: tuple[int, ...] = ()
+    """The columns that the network must forget after these rows."""
+
+
 def category_code(text: str) -> int:
-    return zlib.crc32(text.encode("utf-8", "surrogatepass")) & 0xFFFFFF
+    """48 bits: 24 from the CRC-32 of the text backward, above 24 from that of the text."""
+    data = text.encode()
+    return (zlib.crc32(data[::-1]) & SHORT_CODE) << 24 | zlib.crc32(data) & SHORT_CODE
 
 
 def category_cell(text: str) -> float:
-    return _CELL.unpack(_BITS.pack(CATEGORY_TAG | 0xA7E0 << 32 | category_code(text)))[0]
+    return _CELL.unpack(_BITS.pack(CATEGORY_TAG | category_code(text)))[0]
 
 
 def time_cell(seconds: float) -> float:

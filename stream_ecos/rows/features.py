@@ -15,7 +15,7 @@ import narwhals as nw
 import numpy as np
 
 from stream_ecos.errors import InputError
-from stream_ecos.rows.cells import HUGE, category_cell, category_code, present
+from stream_ecos.rows.cells import HUGE, SHORT_CODE, category_cell, category_code, present
 
 MAX_FEATURES = 20_000
 _SHOWN_TEXT = 200  # characters of a category that are kept for explanations
@@ -140,7 +140,9 @@ class Features:
         if additions.names:
             self._extend(list(additions.names))
         for text in additions.texts:
-            self.texts[category_code(text)] = text[:_SHOWN_TEXT].encode(errors="replace").decode()
+            self.texts[category_code(text) & SHORT_CODE] = (
+                text[:_SHOWN_TEXT].encode(errors="replace").decode()
+            )
 
     def familiar(self, row: Any) -> list[float] | None:
         """The values of a row of a float array whose columns are just these features; otherwise None."""

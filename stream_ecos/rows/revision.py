@@ -1,0 +1,128 @@
+"""Changing a reading's fields: new ones, new kinds, and room that is given back."""
+
+import logging
+import numbers
+from collections.abc import Collection, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from stream_ecos.rows.fields import KIND_NAMES, Field, Fields, shared
+from stream_ecos.rows.kernels import layout as at
+from stream_ecos.rows.kernels.evidence import is_abandoned, is_overturned
+from stream_ecos.rows.kernels.looks import kind_for
+from stream_ecos.rows.kinds import IDENTIFIERS
+from stream_ecos.rows.limits import MAX_COLUMNS
+
+log = logging.getLogger("stream_ecos.rows")
+
+
+def identifier_note(name: Hashable) -> str:
+    return f"{name!r} only tells rows apart, so it is no feature; give it a kind to use it"
+
+
+def unrepeated_notes(fields: Fields, evidence: np.ndarray, exactly: bool = False) -> list[str]:
+    """For the categories that hardly repeat; with `exactly`, only those that have just had enough values."""
+    fits = evidence["fits"]
+    judged = fits == at.REPEATS_JUDGED if exactly else fits >= at.REPEATS_JUDGED
+    suspects = [fields.members[i] for i in np.flatnonzero(judged & (evidence["repeats"] < fits // 50))]
+    return [
+        f"{field.name!r} has hardly repeated so far and holds no words, so nothing is learned from it; "
+        "if it is an encoded number or vector, send it decoded, and if it is an id, ignore it"
+        for field in suspects
+        if field.kind == at.CATEGORY and field.origin == at.INFERRED
+    ]
+
+
+def _order(name: Hashable) -> tuple[int, Any]:
+    """Fields that arrive together are sorted, so that the order of keys and columns changes nothing."""
+    return (0, name) if type(name) is not str and isinstance(name, numbers.Integral) else (1, str(name))
+
+
+class Revision:
+    """The changes around one row. `finish` gives the new fields and evidence."""
+
+    def __init__(self, fields: Fields, evidence: np.ndarray, tally: np.ndarray) -> None:
+        self._fields, self._tally = fields, tally
+        self._members: list[Field | None] = list(fields.members)
+        self._evidence, self._added = evidence.copy(), list[tuple[int, ...]]()
+        self._width = fields.width
+        self.cleared: list[int] = []
+
+    def add(self, row: np.ndarray, names: Iterable[Any], mark: int, codes: Collection[Any]) -> list[int]:
+        """Give a field to each name of the row with that mark, while there is room. Returns their numbers."""
+        marked = zip(names, row["name"].tolist(), row["slot"].tolist(), row["look"].tolist(), strict=False)
+        new = {hashed: (name, look) for name, hashed, slot, look in marked if slot == mark}
+        room, first = self._tally[at.ROOM], len(self._members)
+        for name, look in sorted(new.values(), key=lambda pair: _order(pair[0])):
+            field = self._new_field(name, look, name in codes)
+            room -= field.kind != at.IGNORE
+            if room < 0:
+                log.warning("%r is left out, since the model has as many features as it may", name)
+                break
+            self._members.append(field)
+            fits = at.PROVEN if mark == at.RECURRING and field.origin != at.DECLARED else 0
+            self._added.append((fits, 0, 0, 0, 0, 0, mark == at.NEWCOMER and field.kind == at.NUMBER))
+        return list(range(first, len(self._members)))
+
+    def _new_field(self, name: Any, look: int, is_code: bool) -> Field:
+        name = getattr(name, "original", str(name) if isinstance(name, str) else name)
+        if self._fields.declared and (kind := self._fields.declared_kind(name)):
+            return Field(name, kind, at.DECLARED)
+        if type(name) is str and name.lower() in IDENTIFIERS:
+            log.info(identifier_note(name))
+            return Field(name, at.IGNORE)
+        if is_code and look == at.NUMBER:
+            return Field(name, at.CATEGORY, at.DECLARED)
+        return Field(
+            name, at.CATEGORY if look == at.TEXT and not self._tally[at.HAS_TERMS] else kind_for.py_func(look)
+        )
+
+    def give_columns(self, numbers: Iterable[int]) -> None:
+        """To those of these fields that need one: free columns first, then new ones."""
+        free = [column for column, field in enumerate(self._fields.by_column) if field is None][::-1]
+        waiting = [
+            (f, n) for n in set(numbers) if (f := self._members[n]) and f.column < 0 and f.kind < at.TEXT
+        ]
+        for field, number in sorted(waiting, key=lambda pair: _order(pair[0].name)):
+            if free or self._width < MAX_COLUMNS:
+                self._members[number] = field._replace(column=free.pop() if free else self._width)
+                self._width = max(self._width, self._members[number].column + 1)  # type: ignore[union-attr]
+
+    def follow_kinds(self) -> None:
+        evidence = self._evidence
+        for number in np.flatnonzero(evidence["doubt"]).tolist():
+            field, record = self._fields.members[number], evidence[number]
+            if is_overturned.py_func(record) and record["rival"] in KIND_NAMES:
+                kind = int(record["rival"])
+                level = logging.WARNING if record["fits"] >= at.PROVEN else logging.INFO
+                message = "%r has changed its kind from %s to %s, and is learned afresh"
+                log.log(level, message, field.name, KIND_NAMES[field.kind], KIND_NAMES[kind])
+                self._tally[at.KIND_CHANGES] += 1
+                self._replace(number, Field(field.name, kind))
+                evidence[number] = (at.PROVEN, 0, 0, 0, 0, 0, 0)
+
+    def free_room(self, turned_sparse: bool) -> None:
+        """Drop the fields that have not recurred and, from a stream that has turned out sparse, its first names."""
+        evidence = self._evidence
+        unwanted = is_abandoned.py_func(evidence) | (turned_sparse & (evidence["sparse"] > 0))
+        freed = np.flatnonzero(unwanted).tolist()
+        for number in freed:
+            field = self._fields.members[number]
+            self._replace(number, field._replace(column=-1) if field.origin == at.DECLARED else None)
+            evidence[number] = (0,) * len(at.EVIDENCE)
+        if freed:
+            self._tally[at.COLUMNS_FREED] += len(freed)
+            log.info("%d rare names, such as %r, gave their room back", len(freed), field.name)
+
+    def _replace(self, number: int, field: Field | None) -> None:
+        if (column := self._fields.members[number].column) >= 0 and column not in self.cleared:
+            self.cleared.append(column)
+        self._members[number] = field
+
+    def finish(self) -> tuple[Fields, np.ndarray]:
+        evidence = np.array([*self._evidence.tolist(), *self._added], at.EVIDENCE)
+        members = tuple(field for field in self._members if field)
+        if len(members) < len(evidence):
+            evidence = evidence[[field is not None for field in self._members]]
+        return shared(members, self._width, self._fields.declared), evidence
