@@ -15,7 +15,7 @@ import narwhals as nw
 import numpy as np
 
 from stream_ecos.errors import InputError
-from stream_ecos.rows.cells import HUGE, SHORT_CODE, category_cell, category_code, present
+from stream_ecos.rows.cells import CATEGORY_TAG, FORMAT_1_MARK, HUGE, SHORT_CODE, category_code, present
 
 MAX_FEATURES = 20_000
 _SHOWN_TEXT = 200  # characters of a category that are kept for explanations
@@ -43,7 +43,8 @@ def _number(name: Hashable, value: Any, texts: set[str] | None) -> float:
     if isinstance(value, str):
         if texts is not None:
             texts.add(value)
-        return category_cell(value)
+        code = category_code(value.encode(errors="replace").decode()) & SHORT_CODE
+        return struct.unpack("d", struct.pack("q", CATEGORY_TAG | FORMAT_1_MARK | code))[0]
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return math.nan
     if isinstance(value, int | np.bool_ | numbers.Real | decimal.Decimal):
@@ -140,7 +141,7 @@ class Features:
         if additions.names:
             self._extend(list(additions.names))
         for text in additions.texts:
-            self.texts[category_code(text) & SHORT_CODE] = (
+            self.texts[category_code(text.encode(errors="replace").decode()) & SHORT_CODE] = (
                 text[:_SHOWN_TEXT].encode(errors="replace").decode()
             )
 
