@@ -23,9 +23,7 @@ from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model, warm_up
 from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.process import tune_interpreter, use_one_arena
-from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.records.decoder import Decoder
-from stream_ecos.service.records.values import for_learner
 from stream_ecos.service.settings import Accept, Settings
 from stream_ecos.service.shards.admission import mismatch
 from stream_ecos.service.shards.owned import OwnedShards
@@ -126,10 +124,8 @@ def _breathe(outbox: Outbox, waiter: Waiter) -> None:
 
 def _read_rows(decoder: Decoder, shards: OwnedShards, document: dict[str, Any]) -> Rows:
     """The rows of a request to /predict, read as they would be on the topic."""
-    rows, _, width = decoder.rows(document)
-    if not rows:
-        raise Rejection(Reason.NO_FEATURES, "the request has no features")
+    rows = decoder.rows(document)
     widths = {shard.admission.settled["width"] for shard in shards} - {None}
-    if widths and width not in (None, *widths):
-        raise mismatch("width", width, min(widths))
-    return for_learner(list(rows))
+    if widths and rows.width not in (None, *widths):
+        raise mismatch("width", rows.width, min(widths))
+    return rows.values

@@ -16,6 +16,8 @@ from stream_ecos.service.kafka.outbox import Outbox
 from stream_ecos.service.kafka.survey import Survey
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.optimiser.scheduler import Scheduler
+from stream_ecos.service.records.documents import RegistryUnavailable
+from stream_ecos.service.registry_gate import RegistryGate
 from stream_ecos.service.settings import Accept
 from stream_ecos.service.shards.owned import OwnedShards
 from stream_ecos.service.shards.pipeline import Context
@@ -78,6 +80,7 @@ class Loop:
         self._shards = shards
         self._waiter = waiter
         self._scheduler = Scheduler(context.settings.optimiser, context.monitor, context.store)
+        self._registry = RegistryGate(context.decoder.registry, context.monitor.health)
         self._standing: Assignment | Rebalance | None = None
         self._survey = self._latest_survey()
         self._reading = False
@@ -95,6 +98,10 @@ class Loop:
                         return
                 except (Fenced, Damaged) as error:
                     self._give_way(error)
+                except RegistryUnavailable as error:
+                    self._registry.shut(error)
+                if until_end and self._registry.failure and self._registry.failure.lasting:
+                    raise self._registry.failure
         except Stopped:
             pass
         finally:
@@ -112,7 +119,12 @@ class Loop:
             self._take_up(standing) if isinstance(standing, Assignment) else self._hand_over(standing)
         if self._membership.survey is not self._survey:
             self._follow_survey()
-        if self._reading and not self._outbox.full and not self._context.store.overfull:
+        if (
+            self._registry.is_open()
+            and self._reading
+            and not self._outbox.full
+            and not self._context.store.overfull
+        ):
             self._consume()
             if not self._inbox.holding:  # or else the answers go out while the next records are learned
                 self._outbox.pump()
@@ -131,14 +143,17 @@ class Loop:
         except OffsetsLost as error:
             return self._skip_lost(error.partitions)
         deadline = time.monotonic() + _LOADING_SECONDS
-        for partition, messages in polled.items():
-            shard = self._shards.of(partition)
-            count = shard.prepare(messages, deadline)
-            if count:
-                shard.consume(messages[:count])
-                self._context.store.trim(shard.models)
-                self._monitor.latency(time.time() - messages[0].timestamp / 1000, count)
-            self._inbox.put_back(partition, messages[count:])
+        try:
+            for partition, messages in polled.items():
+                shard = self._shards.of(partition)
+                if count := shard.prepare(messages, deadline):
+                    shard.consume(messages[:count])
+                    polled[partition] = messages[count:]
+                    self._context.store.trim(shard.models)
+                    self._monitor.latency(time.time() - messages[0].timestamp / 1000, count)
+        finally:  # what there was no time, room or schema for
+            for partition, messages in polled.items():
+                self._inbox.put_back(partition, messages)
         for shard in self._shards:
             shard.idle()
 

@@ -13,6 +13,7 @@ class Reason(StrEnum):
     BAD_FEATURE = "bad_feature"
     BAD_LABEL = "bad_label"
     BAD_ID = "bad_id"
+    BAD_WEIGHT = "bad_weight"
     BAD_BATCH = "bad_batch"
     WRONG_LENGTH = "wrong_length"
     WRONG_LABEL_TYPE = "wrong_label_type"

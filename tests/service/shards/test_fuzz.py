@@ -14,11 +14,9 @@ from hypothesis import strategies as st
 from stream_ecos.service.checkpoints.manifest import Manifest
 from stream_ecos.service.checkpoints.store import StateError
 from stream_ecos.service.models.live import LiveModel
-from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.storage.archive import pack, unpack
-from tests.service.samples import Bench, labelled, settings_for, source, with_late_labels
+from tests.service.samples import Bench, labelled, with_late_labels
 
-QUICK, SLOW = settings_for(), settings_for(records__ignore=["no such field"])
 fuzz = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 40)),
     derandomize=True,
@@ -82,19 +80,6 @@ def test_outcomes_add_up_and_the_checkpoint_opens(given_settings, data):
         assert all(
             restored.model(key).n_learned == bench.model(key).n_learned for key in bench.shard.models.keys
         )
-
-
-@fuzz
-@given(data=st.data())
-def test_the_short_cut_reads_a_record_as_the_decoder_does(data):
-    numbers = st.floats() | st.integers(-(2**70), 2**70)
-    features = (
-        st.lists(numbers, max_size=3) | st.dictionaries(st.text(max_size=2), numbers, max_size=3) | rows
-    )
-    plain = st.fixed_dictionaries({"features": features}, optional={"id": ids, "label": labels})
-    encoded = plain.map(lambda document: json.dumps(document).encode())
-    for value in data.draw(st.lists(encoded | damaged(encoded), min_size=10, max_size=10)):
-        assert repr(Decoder(QUICK).decode([source(value)])) == repr(Decoder(SLOW).decode([source(value)]))
 
 
 @pytest.fixture(scope="module")

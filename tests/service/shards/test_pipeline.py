@@ -18,7 +18,8 @@ def test_the_daemon_predicts_and_learns_as_the_estimator_does(tmp_path):
     assert fingerprint(bench.model()) == fingerprint(model)
     first, last = json.loads(bench.answers[0]), json.loads(bench.answers[-1])
     assert first == {
-        "id": "0-0", "prediction": None, "confidence": None, "model_version": 0, "partition": 0, "offset": 0,
+        "id": "0-0", "prediction": None, "confidence": None, "model": "stream-ecos.t", "model_version": 0,
+        "partition": 0, "offset": 0,
     }  # fmt: skip
     assert 1 / 3 <= last["confidence"] <= 1
 

@@ -1,0 +1,1 @@
+"""Records that a Schema Registry describes. It needs the `registry` extra."""
