@@ -18,6 +18,7 @@ from stream_ecos.service.kafka.errands import Errands
 from stream_ecos.service.kafka.inbox import Inbox
 from stream_ecos.service.kafka.membership import Membership
 from stream_ecos.service.kafka.outbox import Outbox
+from stream_ecos.service.labels.account import LabelAccount
 from stream_ecos.service.loop import Loop, Stopped, Waiter
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model, warm_up
@@ -57,6 +58,7 @@ def run(
     clients = Clients(settings.kafka, client_overrides or ClientOverrides())
     decoder, shards, waiter = Decoder(settings), OwnedShards(settings, store), Waiter(stop, monitor)
     membership = Membership(settings, clients, wait_for_topics=not until_end)
+    labels = LabelAccount(monitor.unjoined)
     closers: list[Callable[[], None]] = []
     read_rows = partial(_read_rows, decoder, shards)
     with HttpServer(monitor, read_rows) as server, suppress(Stopped):
@@ -77,7 +79,16 @@ def run(
                 tune_interpreter()
             meanwhile, breathe = Errands(inbox, outbox).during, partial(_breathe, outbox, waiter)
             context = Context(
-                settings, frozenset(accept), monitor, store, decoder, model, outbox, meanwhile, breathe
+                settings,
+                frozenset(accept),
+                monitor,
+                store,
+                decoder,
+                model,
+                outbox,
+                labels,
+                meanwhile,
+                breathe,
             )
             Loop(context, membership, inbox, outbox, shards, waiter).run(until_end)
         finally:

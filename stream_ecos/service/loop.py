@@ -84,6 +84,7 @@ class Loop:
         self._standing: Assignment | Rebalance | None = None
         self._survey = self._latest_survey()
         self._reading = False
+        self._backlogged = False
         self._confirmed = 0, time.monotonic()
         self._in_touch = True
 
@@ -136,26 +137,32 @@ class Loop:
         self._report()
 
     def _consume(self) -> None:
-        self._inbox.pause([partition for shard in self._shards for partition in shard.ahead()])
+        self._inbox.pause([partition for shard in self._shards for partition in shard.backlog.full])
         hurried = self._scheduler.catching_up or any(shard.draft for shard in self._shards)
         try:
-            polled = self._inbox.take(_PAUSE_SECONDS if hurried else _POLL_SECONDS)
+            polled = self._inbox.take(0 if self._backlogged else _PAUSE_SECONDS if hurried else _POLL_SECONDS)
         except OffsetsLost as error:
             return self._skip_lost(error.partitions)
-        deadline = time.monotonic() + _LOADING_SECONDS
-        try:
-            for partition, messages in polled.items():
-                shard = self._shards.of(partition)
-                if count := shard.prepare(messages, deadline):
-                    shard.consume(messages[:count])
-                    polled[partition] = messages[count:]
-                    self._context.store.trim(shard.models)
-                    self._monitor.latency(time.time() - messages[0].timestamp / 1000, count)
-        finally:  # what there was no time, room or schema for
-            for partition, messages in polled.items():
-                self._inbox.put_back(partition, messages)
+        for partition, messages in polled.items():
+            self._shards.of(partition).backlog.add(partition, messages)
+        deadline, self._backlogged = time.monotonic() + _LOADING_SECONDS, False
         for shard in self._shards:
+            messages = shard.backlog.peek(self._behind)
+            if messages and (count := shard.prepare(messages, deadline)):
+                shard.consume(messages[:count])
+                self._context.store.trim(shard.models)
+                if messages[0].timestamp >= 0:
+                    self._monitor.latency(time.time() - messages[0].timestamp / 1000, count)
+            self._backlogged |= bool(messages) and shard.backlog.ready
             shard.idle()
+
+    def _behind(self, partition: Partition) -> bool:
+        return (self._inbox.position(partition) or 0) < self._survey.ends[partition]
+
+    def _read_afresh(self) -> None:
+        self._inbox.read_from(
+            {p: offset for shard in self._shards for p, offset in shard.read_afresh().items()}
+        )
 
     def _checkpoint(self, now: bool) -> None:
         self._shards.checkpoint(self._outbox.queued, self._outbox.confirmed, self._membership.commit, now)
@@ -237,11 +244,13 @@ class Loop:
     def _follow_survey(self, fresh_positions: bool = False) -> None:
         self._survey = self._latest_survey()
         if any([shard.follow(self._survey) for shard in self._shards]) or fresh_positions:  # noqa: C419
-            self._inbox.read_from(self._shards.offsets)
+            self._read_afresh()
         elif self._reading:
             for partition, offset in self._shards.offsets.items():
-                if offset < self._survey.ends[partition] and (position := self._inbox.position(partition)):
-                    self._shards.of(partition).move_to(partition, position)
+                shard = self._shards.of(partition)
+                in_a_gap = offset < self._survey.ends[partition] and not shard.backlog.holds(partition)
+                if in_a_gap and (position := self._inbox.position(partition)):
+                    shard.move_to(partition, position)
 
     def _skip_lost(self, partitions: Collection[Partition]) -> None:
         noticed, offsets = time.time(), self._shards.offsets
@@ -263,7 +272,7 @@ class Loop:
                 cause = f"{where} has lost records that the model has learned, up to offset {offset - 1}"
             Accept.LOST_OFFSETS.demand(self._context.accepted, cause, "read from the nearest offset there is")
             self._shards.of(partition).move_to(partition, min(max(offset, earliest), end))
-        self._inbox.read_from(self._shards.offsets)
+        self._read_afresh()
 
     def _report(self) -> None:
         confirmed, now = self._outbox.confirmed, time.monotonic()
@@ -280,7 +289,9 @@ class Loop:
         self._monitor.set(
             lag=sum(max(0, ends[partition] - offset) for partition, offset in offsets.items()),
             partitions=len(offsets),
-            pending_labels=sum(len(shard.join.waiting.entries) for shard in self._shards),
+            pending_labels=sum(shard.join.pending for shard in self._shards),
+            waiting_bytes=sum(shard.join.nbytes for shard in self._shards),
+            waiting_fill=max((shard.join.fill for shard in self._shards), default=0),
             records_in_topic=sum(end - self._survey.earliest[partition] for partition, end in ends.items()),
             unsaved_seconds=self._shards.unsaved_seconds,
         )

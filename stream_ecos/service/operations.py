@@ -115,7 +115,7 @@ def _restore(checkpoints: Checkpoints, generation: int | None = None) -> tuple[M
 
 
 def _load(checkpoints: Checkpoints, manifest: Manifest) -> tuple[Manifest, Catalogue]:
-    for file in manifest.journal:
+    for file in manifest.join.files + manifest.journal:
         checkpoints.folder.verify(file)
     return manifest, Catalogue(checkpoints, manifest, verify=manifest.generation)
 

@@ -24,6 +24,12 @@ class Reason(StrEnum):
     TOO_MANY_CLASSES = "too_many_classes"
     TOO_MANY_KEYS = "too_many_keys"
     REFUSED = "refused"
+    NO_ROW = "no_row"
+    TOO_LATE = "too_late"
+    ROW_DROPPED = "row_dropped"
+    CONFLICTING_LABEL = "conflicting_label"
+    REPEATED_LABEL = "repeated_label"
+    LABEL_RENAMED = "label_renamed"
 
 
 class Rejection(InputError):

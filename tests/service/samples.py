@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from stream_ecos.service.kafka.survey import Survey, Topic
+from stream_ecos.service.labels.account import LabelAccount
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model
 from stream_ecos.service.models.store import ModelStore
@@ -59,16 +60,23 @@ class Bench:
     max_answer_bytes = 2**20
 
     def __init__(self, folder, accept=(), **given):
-        self.answers, self.dead_letters = [], []
+        self.answers, self.dead_letters, self.dead_values = [], [], []
         self.settings = settings = settings_for(checkpoint__state=str(folder), **given)
         self.monitor, self.store = Monitor(settings), ModelStore(settings.model.max_megabytes)
         self.monitor.models = self.store
         output = SimpleNamespace(
             answers=self._answers, dead_letter=self._dead_letter, max_answer_bytes=self.max_answer_bytes
         )
-        model = first_model(settings.model)
+        model, self.account = first_model(settings.model), LabelAccount(self.monitor.unjoined)
         context = Context(
-            settings, frozenset(accept), self.monitor, self.store, Decoder(settings), model, output
+            settings,
+            frozenset(accept),
+            self.monitor,
+            self.store,
+            Decoder(settings),
+            model,
+            output,
+            self.account,
         )
         self.shard = Shard.open(0 if settings.model.per == "key" else None, context, ())
         self.store.add(self.shard.models)
@@ -78,21 +86,29 @@ class Bench:
         names = self.settings.kafka.inputs
         starts, ends = ({(name, 0): offset for name in names} for offset in (0, ends))
         self.shard.follow(Survey(time.time(), dict.fromkeys(names, Topic("id", 1)), starts, ends))
+        self.shard.read_afresh()
 
     def _answers(self, messages, values):
         self.answers += values
 
     def _dead_letter(self, source, reason, detail):
         self.dead_letters.append((source.offset, reason))
+        self.dead_values.append(source.value)
+
+    def fetch(self, values, keys=None, timestamps=None, topic="t"):
+        """Put records in the backlog, to be merged with those of the other topic."""
+        start = self.shard.offsets[topic, 0]
+        messages = [
+            source(value, start + i, keys and keys[i], timestamps[i] if timestamps else 0, topic)
+            for i, value in enumerate(values)
+        ]
+        self.shard.backlog.add((topic, 0), messages)
+        return self
 
     def feed(self, values, keys=None, timestamps=None, topic="t"):
-        start = self.shard.offsets[topic, 0]
-        self.shard.consume(
-            [
-                source(value, start + i, keys and keys[i], timestamps[i] if timestamps else 0, topic)
-                for i, value in enumerate(values)
-            ]
-        )
+        self.fetch(values, keys, timestamps, topic)
+        while messages := self.shard.backlog.peek(behind=lambda partition: False):
+            self.shard.consume(messages)
         return self
 
     def checkpoint(self):

@@ -7,6 +7,7 @@ from that manifest or a newer one, and needs nothing that was marked for removal
 """
 
 import logging
+import math
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
@@ -117,13 +118,21 @@ class Checkpoints:
         self.last = manifest.generation
         return file
 
-    def clean_up(self, keep: int, keep_hourly: int) -> None:
-        """Keep the newest generations and the first of each recent hour. Call it right after `publish`."""
+    def clean_up(self, keep: int, keep_hourly: int, hourly_bytes: float = math.inf) -> None:
+        """Keep the newest generations and the first of each recent hour. Call it right after `publish`.
+
+        The hourly ones may keep only `hourly_bytes` of rows that waited then and no longer do.
+        """
         sizes, newest_first = self.folder.sizes(), sorted(self._kept, reverse=True)
         listing = self._owned(sizes)
         self._check_present(self._kept[newest_first[0]], sizes)
         hourly = {self._kept[name].written // 3600: name for name in newest_first}
-        names = {*newest_first[:keep], *list(hourly.values())[:keep_hourly]}
+        names = set(newest_first[:keep])
+        waiting = {file for name in names for file in self._kept[name].join.files}
+        for name in list(hourly.values())[:keep_hourly]:
+            extra = set(self._kept[name].join.files) - waiting
+            if (size := sum(file.size for file in extra)) <= hourly_bytes:
+                names, waiting, hourly_bytes = names | {name}, waiting | extra, hourly_bytes - size
         self._kept = {name: self._kept[name] for name in names}
         needed = names | {file.name for manifest in self._kept.values() for file in manifest.files}
         spare = [

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 
 from stream_ecos.service.checkpoints.store import Count, Damaged, File, StateError
+from stream_ecos.service.checkpoints.waiting import JoinState
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.stages import Message, Receipt
 from stream_ecos.storage.archive import ArchiveError, pack, unpack
@@ -70,8 +71,9 @@ class Manifest(msgspec.Struct):
     repartitioned: bool = False
     shape: ShapeState = msgspec.field(default_factory=ShapeState)
     segments: list[Segment] = []
+    join: JoinState = msgspec.field(default_factory=JoinState)
     journal: list[File] = []
-    clocks: list[tuple[str, int, int, int]] = []
+    """What waited, in format 1."""
     pending: Count = 0
 
     @classmethod
@@ -80,7 +82,7 @@ class Manifest(msgspec.Struct):
 
     @property
     def files(self) -> list[File]:
-        return [segment.file for segment in self.segments] + self.journal
+        return [segment.file for segment in self.segments] + self.join.files + self.journal
 
     def encode(self) -> bytes:
         return pack({"version": VERSION, "manifest": msgspec.to_builtins(self, str_keys=True)})

@@ -68,6 +68,14 @@ class Folder:
         for _ in self.blocks(file):
             pass
 
+    def open_local(self, file: File) -> IO[bytes] | None:
+        """`file`, for reading at any place even once it has been removed. None if it is not on this machine."""
+        if not isinstance(self._fs, LocalFileSystem):
+            return None
+        with self._doing("read"), suppress(FileNotFoundError):
+            return open(f"{self._path}/{file.name}", "rb", buffering=0)
+        raise Damaged(f"{file.name} is missing from {self.location}")
+
     def write(self, name: str, chunks: Iterable[bytes]) -> File:
         size = checksum = 0
         create = self._create_local if isinstance(self._fs, LocalFileSystem) else self._fs.open

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from stream_ecos.learners.contract import Learner
+from stream_ecos.service.labels.account import LabelAccount
 from stream_ecos.service.labels.join import Join
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.shard import ShardModels
@@ -49,6 +50,7 @@ class Context:
     decoder: Decoder
     first_model: Learner
     output: Output
+    labels: LabelAccount
     meanwhile: Callable[[float], AbstractContextManager[Any]] = nullcontext
     """Entered while models learn, with the rows that each has to learn. The output is not used inside it."""
     breathe: Callable[[], None] = lambda: None

@@ -63,7 +63,7 @@ def apply_settings(manifest: Manifest, settings: Settings, accepted: Collection[
             if saved is not None:
                 cause = f"records.{name} is {given!r}, but the checkpoint has {saved!r}"
                 Accept.CHANGED_SETTINGS.demand(accepted, cause, "keep the model and take the new records")
-                manifest.journal = []  # what waits has the old shape
+                manifest.join.outdated = True
             setattr(manifest.shape, aspect, given)
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 
 from stream_ecos.service.background import in_background
 from stream_ecos.service.checkpoints.catalogue import Catalogue
@@ -14,11 +15,13 @@ from stream_ecos.service.checkpoints.history import Checkpoints, shard_name
 from stream_ecos.service.checkpoints.manifest import Manifest
 from stream_ecos.service.checkpoints.store import Damaged, Folder
 from stream_ecos.service.kafka.survey import Survey
+from stream_ecos.service.labels.backlog import Backlog
 from stream_ecos.service.labels.join import Join
-from stream_ecos.service.labels.joins import journal_chunks
-from stream_ecos.service.labels.ledger import Changes
+from stream_ecos.service.labels.migration import migrate
+from stream_ecos.service.labels.store import JoinDraft, WaitingStore
 from stream_ecos.service.models.learners import label_type_of
 from stream_ecos.service.models.shard import ShardModels
+from stream_ecos.service.settings.label import with_type
 from stream_ecos.service.shards.admission import Admission
 from stream_ecos.service.shards.pipeline import Context, Pipeline
 from stream_ecos.service.shards.resuming import (
@@ -28,10 +31,9 @@ from stream_ecos.service.shards.resuming import (
     demand_fresh_start,
     lost_state,
 )
-from stream_ecos.service.stages import Message, Partition
+from stream_ecos.service.stages import Label, Message, Partition
 
 log = logging.getLogger(__name__)
-_MAX_JOURNAL_FILES = 64
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Draft:
     """A checkpoint under way."""
 
     manifest: Manifest
-    joins: list[Changes]
+    join: JoinDraft
     outputs: int
     """How many outputs must be confirmed before it may be written."""
     began: float
@@ -70,12 +72,33 @@ class Shard:
         self._survey: Survey | None = None
         self._unsaved_since: float | None = None
         catalogue = Catalogue(checkpoints, manifest, verify=settings.checkpoint.keep)
-        self.join = Join(settings, monitor.unjoined)
-        self.join.replay(b"".join(checkpoints.folder.blocks(file)) for file in self._manifest.journal)
-        self.join.clocks = {(topic, number): (now, last) for topic, number, now, last in manifest.clocks}
         self.admission = Admission(self._manifest.shape, context.decoder.decode)
         self.models = ShardModels(catalogue, context.first_model, settings, lambda: monitor.key_scores)
+        self.join = self._open_join()
+        self.backlog = Backlog((), None)
         self.pipeline = Pipeline(context, self.admission, self.join, self.models)
+
+    def _open_join(self) -> Join:
+        context, manifest, folder = self._context, self._manifest, self.checkpoints.folder
+        store = WaitingStore(folder, manifest.join)
+        if manifest.journal:
+            migrate(
+                store, (b"".join(folder.blocks(file)) for file in manifest.journal), manifest.identity.topic
+            )
+            manifest.journal = []
+        join = Join(
+            context.settings,
+            store,
+            manifest.join,
+            self._default_label,
+            context.decoder.late_label,
+            context.labels,
+        )
+        join.keyless_rows = lambda: None in self.models.keys
+        return join
+
+    def _default_label(self) -> Label | None:
+        return with_type(self._context.settings.labels.default, self.admission.settled["label_type"])
 
     @classmethod
     def open(cls, partition: int | None, context: Context, committed: Collection[Partition]) -> "Shard":
@@ -115,7 +138,7 @@ class Shard:
         self._survey = survey
         changed = apply_survey(self._manifest, self.partition, survey, self._context.accepted)
         shards = 1 if self.partition is None else survey.topics[self._manifest.identity.topic].partitions
-        self.join.max_bytes = self._context.settings.labels.max_megabytes * 2**20 / shards
+        self.join.share_limits(shards)
         if changed:
             self._moved, self.checkpointed_at = True, -math.inf
         return changed
@@ -131,38 +154,28 @@ class Shard:
             return len(messages)
         return self.models.bring((message.key for message in messages), deadline)
 
+    def read_afresh(self) -> dict[Partition, int]:
+        """Forget the records that were fetched but not consumed. Returns the offsets to read from."""
+        self.backlog = Backlog(self.offsets, self._context.settings.kafka.labels_topic)
+        return self.offsets
+
     def consume(self, messages: list[Message]) -> None:
-        """Process consecutive records of one partition."""
-        partition = messages[0].topic, messages[0].partition
-        self.join.begin(min((now for p, now in self._clocks().items() if p != partition), default=math.inf))
+        """Process the next records of the shard's partitions."""
+        self.join.in_order = self.backlog.whole
         self.pipeline.process(messages)
         self._unsaved_since = self._unsaved_since or time.monotonic()
-        self.move_to(partition, messages[-1].offset + 1)
+        for partition, offset in self.backlog.remove(messages).items():
+            self.move_to(partition, offset + 1)
 
     def idle(self, to_the_end: bool = False) -> None:
         """Do what needs no new record. With `to_the_end` none will come, so those that are held settle the shape."""
         if self.admission.restoring or (to_the_end and self.admission.held):
-            self.join.begin(min(self._clocks().values()))
             self.pipeline.process([], to_the_end)
             self._moved = True
-        self.pipeline.take(self.join.idle())
-
-    def ahead(self) -> list[Partition]:
-        """Partitions to pause, lest their records crowd the join before the slowest brings their partners."""
-        if not self.join.crowded or self._survey is None:
-            return []
-        clocks, ends = self._clocks(), self._survey.ends
-        behind = [clocks[partition] for partition, offset in self.offsets.items() if offset < ends[partition]]
-        return [partition for partition, now in clocks.items() if now > min(behind, default=math.inf)]
-
-    def _clocks(self) -> dict[Partition, float]:
-        """Each partition's record time. One with nothing left to read has reached the time of the survey."""
-        clocks = {}
-        for partition, offset in self.offsets.items():
-            now = self.join.clocks.get(partition, (-math.inf,))[0]
-            idle = self._survey is not None and offset >= self._survey.ends[partition]
-            clocks[partition] = max(now, self._survey.time * 1000) if self._survey and idle else now
-        return clocks
+        survey, waiting = self._survey, self.join.waiting_rows
+        if waiting and survey and all(at >= survey.ends[partition] for partition, at in self.offsets.items()):
+            self.pipeline.take(self.join.idle(survey.time, to_the_end))
+            self._moved |= self.join.waiting_rows != waiting
 
     @property
     def unsaved_seconds(self) -> float:
@@ -178,16 +191,11 @@ class Shard:
         manifest = self._manifest
         manifest.parent = manifest.generation
         manifest.generation, manifest.written = self.checkpoints.last + 1, time.time()
-        manifest.shape, manifest.pending = self.admission.state(), len(self.join.waiting.entries)
-        manifest.clocks = [(*partition, *clock) for partition, clock in self.join.clocks.items()]
-        sizes = [file.size for file in manifest.journal] or [0]  # the first file holds whole tables
-        stale = sum(sizes) > min(2 * self.join.nbytes, 2 * sizes[0] + 2**20)
-        if rewrite := stale or len(manifest.journal) >= _MAX_JOURNAL_FILES:
-            manifest.journal = []
+        manifest.shape, manifest.pending = self.admission.state(), self.join.pending
         self.models.freeze()
         self.checkpointed_at, self._moved = time.monotonic(), False
-        changes = self.join.take_changes(rewrite)
-        self.draft = Draft(copy.deepcopy(manifest), changes, outputs, time.monotonic(), self._unsaved_since)
+        join = self.join.freeze()
+        self.draft = Draft(copy.deepcopy(manifest), join, outputs, time.monotonic(), self._unsaved_since)
         self._unsaved_since = None
 
     def continue_checkpoint(self, confirmed: int, seconds: float) -> bool:
@@ -200,7 +208,8 @@ class Shard:
         if draft.writing is None or not draft.writing.done():
             return False
         self._context.monitor.checkpointed(time.monotonic() - draft.began, draft.writing.result())
-        self._manifest.journal, self._manifest.segments = draft.manifest.journal, draft.manifest.segments
+        self._manifest.join, self._manifest.segments = draft.manifest.join, draft.manifest.segments
+        self.join.store.saved(draft.join, draft.manifest.join)
         self.saved = _offsets(draft.manifest, self._context.settings.kafka.inputs)
         self.draft = None
         return True
@@ -210,11 +219,9 @@ class Shard:
         manifest, settings = draft.manifest, self._context.settings.checkpoint
         before = set(manifest.files)
         manifest.segments = self.models.write(manifest.generation)
-        if any(draft.joins):
-            chunks = journal_chunks(draft.joins)
-            manifest.journal.append(self.checkpoints.write(manifest.generation, "labels", chunks))
+        manifest.join = draft.join.write(partial(self.checkpoints.write, manifest.generation))
         written = self.checkpoints.publish(manifest)
-        self.checkpoints.clean_up(settings.keep, settings.keep_hourly)
+        self.checkpoints.clean_up(settings.keep, settings.keep_hourly, self.join.max_bytes / 2)
         log.debug("Wrote a checkpoint", extra={"shard": self.name, "generation": manifest.generation})
         return written.size + sum(file.size for file in manifest.files if file not in before)
 

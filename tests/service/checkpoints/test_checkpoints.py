@@ -57,7 +57,7 @@ def before_operation(monkeypatch, number, action):
     return called
 
 
-@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("step", range(7))
 def test_a_crash_at_any_step_of_a_checkpoint_changes_no_model(tmp_path, monkeypatch, unbroken, step):
     def crash():
         raise SystemExit
@@ -67,12 +67,12 @@ def test_a_crash_at_any_step_of_a_checkpoint_changes_no_model(tmp_path, monkeypa
     with pytest.raises(SystemExit):
         bench.checkpoint()
     restarted = Bench(tmp_path, **TIGHT)
-    assert restarted.shard.offsets["t", 0] == (200 if step < 3 else 250)
+    assert restarted.shard.offsets["t", 0] == (200 if step < 4 else 250)
     assert models(feed_to(restarted, None)) == unbroken
 
 
 @pytest.mark.parametrize("successor_checkpoints", [0, 3])
-@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("step", range(7))
 def test_an_owner_frozen_at_any_step_damages_nothing_when_it_wakes(
     tmp_path, monkeypatch, unbroken, step, successor_checkpoints, caplog
 ):
@@ -108,7 +108,7 @@ def test_nothing_is_written_until_the_outputs_are_confirmed(tmp_path):
     assert bench.shard.draft.writing is None
 
 
-@pytest.mark.parametrize("kind", ["manifest", "models", "labels"])
+@pytest.mark.parametrize("kind", ["manifest", "models", "rows", "index"])
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:40] + b"?!" + data[42:]])
 def test_a_damaged_newest_generation_falls_back_and_says_so(tmp_path, unbroken, caplog, kind, damage):
     three_generations(tmp_path)

@@ -74,7 +74,14 @@ def test_outcomes_add_up_and_the_checkpoint_opens(given_settings, data):
         bench = Bench(folder, **given_settings).feed(values, [b"%d" % (i % 2) for i in range(len(values))])
         bench.shard.idle(to_the_end=True)
         assert sum(bench.outcomes.values()) == len(values)
-        assert len(bench.dead_letters) == bench.outcomes.get("dead_letter", 0)
+        labels = (
+            bench.account.dead_letters.total()
+        )  # these have a letter each, whatever their record's outcome
+        assert (
+            len(bench.dead_letters) - labels
+            <= bench.outcomes.get("dead_letter", 0)
+            <= len(bench.dead_letters)
+        )
         bench.checkpoint()
         restored = Bench(folder, **given_settings)
         assert all(

@@ -1,5 +1,6 @@
 import time
 
+import numpy as np
 import pytest
 
 from tests.service.samples import Bench, fingerprint, labelled, with_late_labels
@@ -74,27 +75,21 @@ def test_one_stamp_far_ahead_expires_nothing(tmp_path, usual, odd):
 
 def test_a_replay_that_reads_the_features_first_joins_what_the_first_run_joined(tmp_path):
     bench, days = bench_in(tmp_path, kafka__labels_topic="l"), [24 * HOUR * i for i in range(50)]
-    bench.survey(ends=50)
-    bench.feed([row(i) for i in range(50)], timestamps=days)
+    bench.fetch([row(i) for i in range(50)], timestamps=days)
     delays = [2 * HOUR if i == 7 else 1000 for i in range(50)]
     bench.feed([label(i) for i in range(50)], None, [d + t for d, t in zip(delays, days, strict=True)], "l")
     assert bench.model().n_learned == 49
 
 
-def test_the_partition_that_is_ahead_waits_when_the_join_fills(tmp_path):
-    bench = bench_in(tmp_path, kafka__labels_topic="l", labels__max_megabytes=0.1)
-    bench.survey(ends=1000)
-    assert bench.feed([row(i) for i in range(100)], timestamps=range(100)).shard.ahead() == [("t", 0)]
-    assert bench.feed([label(i) for i in range(90)], None, range(90), "l").shard.ahead() == []
-
-
-def test_the_store_is_bounded_and_drops_the_oldest(tmp_path):
-    bench = bench_in(tmp_path, labels__max_megabytes=0.1).feed(
-        [row(i) for i in range(2000)], None, range(2000)
-    )
-    assert bench.shard.join.nbytes <= 0.1 * 2**20
-    assert bench.unjoined["dropped"] + len(bench.shard.join.waiting.entries) == 2000
-    assert bench.feed([label(1999), label(0)], timestamps=[2000, 2000]).outcomes["joined"] == 1
+def test_a_full_store_keeps_a_sample_and_dead_letters_the_other_labels(tmp_path):
+    bench = bench_in(tmp_path, labels__max_gigabytes=2**-12).feed([row(i) for i in range(4000)])
+    assert 0.95 * 2**18 < bench.shard.join.nbytes <= 2**18
+    assert bench.unjoined["dropped"] + bench.shard.join.waiting_rows == 4000
+    bench.feed([label(i) for i in range(4000)])
+    assert bench.model().n_learned + len(bench.dead_letters) == 4000
+    assert {reason for _, reason in bench.dead_letters} == {"row_dropped"}
+    quarters = np.bincount([(offset - 4000) // 1000 for offset, _ in bench.dead_letters])
+    assert quarters.min() > 0.8 * quarters.max() > 100
 
 
 def test_each_key_has_ids_of_its_own(tmp_path):
@@ -107,7 +102,7 @@ def test_a_long_journal_is_rewritten_and_loses_nothing(tmp_path):
     unbroken, bench = Bench(tmp_path / "unbroken").feed(records), Bench(tmp_path)
     for start in range(0, 600, 8):
         bench.feed(records[start : start + 8]).checkpoint()
-    assert len(list(tmp_path.glob("all/*.labels"))) < 64
+    assert len([*tmp_path.glob("all/*.rows"), *tmp_path.glob("all/*.index")]) < 40
     assert fingerprint(Bench(tmp_path).feed(records[600:]).model()) == fingerprint(unbroken.model())
 
 

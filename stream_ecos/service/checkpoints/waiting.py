@@ -1,0 +1,22 @@
+"""What a manifest says of the rows and labels that wait."""
+
+import msgspec
+
+from stream_ecos.service.checkpoints.store import Count, File
+
+
+class JoinState(msgspec.Struct):
+    parts: list[tuple[Count, File]] = []
+    """The files of values, each with the place of its first byte in their log."""
+    index: list[File] = []
+    """Oldest first. Each has the entries that changed after the one before it."""
+    entries: Count = 0
+    clock: int = -1
+    label_forms: list[list[str]] = []
+    """The fields of flat records that were found to be late labels."""
+    outdated: bool = False
+    """Whether what waits has a length or a label type that is no longer taken."""
+
+    @property
+    def files(self) -> list[File]:
+        return [file for _, file in self.parts] + self.index
