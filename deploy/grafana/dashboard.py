@@ -66,6 +66,16 @@ def overview() -> list[stat.Panel]:
     ]
 
 
+def problems() -> list[timeseries.Panel]:
+    keys = {"doing badly": f"sum({series('bad_keys')})", "judged": f"sum({series('judged_keys')})"}
+    wrong = {"{{kind}} {{reason}}": f"max by (kind, reason) ({series('problem')} == 1)"}
+    return [
+        chart("What is wrong", "short", wrong),
+        chart("Changes in the fields", "short", {"{{event}}": increase("field_events_total", by="event")}),
+        chart("Keys", "short", keys),
+    ]
+
+
 def quality() -> list[timeseries.Panel]:
     accuracy = {
         "rolling": f"avg({series('accuracy')})",
@@ -73,11 +83,32 @@ def quality() -> list[timeseries.Panel]:
         "{{baseline}}": f"avg by (baseline) ({series('baseline_accuracy')})",
     }
     losses = whichever("log_loss", "mean_absolute_error", "root_mean_squared_error")
+    skill = whichever("kappa", "r_squared", "interval_coverage")
+    ranking = whichever("roc_auc", "average_precision", "precision", "recall")
     return [
         chart("Accuracy, beside the baselines", "percentunit", accuracy, span=16),
         chart("Recall by class", "percentunit", {"{{class}}": f"avg by (class) ({series('class_recall')})"}),
-        chart("Kappa, or R²", "short", {"{{name}}": named_mean(whichever("kappa", "r_squared"))}, span=12),
-        chart("Loss", "short", {"{{name}}": named_mean(losses)}, span=12),
+        chart("Kappa, or R² and coverage", "short", {"{{name}}": named_mean(skill)}),
+        chart("Loss", "short", {"{{name}}": named_mean(losses)}),
+        chart("The positive class, over 20,000 labels", "percentunit", {"{{name}}": named_mean(ranking)}),
+    ]
+
+
+def comparison() -> list[timeseries.Panel]:
+    """A line for each `model.name` that is chosen, whichever job it runs in."""
+
+    def by_model(metrics: str, merge: str = "avg") -> dict[str, str]:
+        named = f'label_replace({{__name__=~"stream_ecos_({metrics})"}}, "name", "$1", "__name__", "stream_ecos_(.*)")'
+        chosen = 'on (job, instance) group_left (model) stream_ecos_model_info{model=~"$model"}'
+        return {"{{model}}: {{name}}": f"{merge} by (model, name) ({named} * {chosen})"}
+
+    return [
+        chart("Accuracy, or R², by model", "short", by_model("accuracy|r_squared")),
+        chart("Loss by model", "short", by_model("log_loss|mean_absolute_error")),
+        chart("Ranking by model", "percentunit", by_model("roc_auc|average_precision")),
+        chart("Precision and recall by model", "percentunit", by_model("precision|recall")),
+        chart("Nodes by model", "short", by_model("nodes", "sum")),
+        chart("Lag by model", "short", by_model("consumer_lag", "sum")),
     ]
 
 
@@ -122,9 +153,10 @@ def stream() -> list[timeseries.Panel]:
         chart("Records a second", "short", {"{{outcome}}": rate("records_total", "outcome")}),
         chart("Lag", "short", {"{{instance}}": series("consumer_lag")}),
         chart("From record to prediction", "s", latency),
-        chart("Label joins", "short", joins),
-        chart("Waiting to be joined", "short", {"{{instance}}": series("pending_labels")}),
-        chart("Dead letters a second", "short", {"{{reason}}": dead}),
+        chart("Label joins", "short", joins, span=6),
+        chart("Waiting to be joined", "short", {"{{instance}}": series("pending_labels")}, span=6),
+        chart("Room used by waiting rows", "percentunit", {"{{instance}}": series("waiting_fill")}, span=6),
+        chart("Dead letters a second", "short", {"{{reason}}": dead}, span=6),
     ]
 
 
@@ -154,6 +186,7 @@ def build() -> str:
     board.with_variable(variable("job", "stream_ecos_build_info"))
     instances = variable("instance", 'stream_ecos_build_info{job="$job"}')
     board.with_variable(instances.multi(True).include_all(True).all_value(".*"))
+    board.with_variable(variable("model", "stream_ecos_model_info").multi(True).include_all(True).all_value(".*"))
     for name, colour, query in (
         ("Promotions", "green", increase("optimisations_total", 'result="promoted"')),
         ("Drift", "orange", increase("drifts_total")),
@@ -161,7 +194,7 @@ def build() -> str:
         marks = dashboard.AnnotationQuery().name(name).datasource(SOURCE).enable(True).icon_color(colour)
         board.annotation(marks.expr(f"{query} > 0"))
     ids = count(1)
-    for section in (overview, quality, models, tuning, stream, service):
+    for section in (overview, problems, quality, comparison, models, tuning, stream, service):
         board.with_row(dashboard.Row(section.__name__.capitalize()).id(next(ids)))
         for panel in section():
             board.with_panel(panel.id(next(ids)))

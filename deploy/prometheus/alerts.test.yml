@@ -9,11 +9,43 @@ tests:
       - {series: 'up{job="stream-ecos"}', values: 1 0x5}
       - {series: 'up{job="stream-ecos-restarting"}', values: 1x3 0 0}
       - {series: 'up{job="another-program"}', values: 0x5}
+      - {series: 'up{job="pods", instance="ours"}', values: 1 0x5}
+      - {series: 'up{job="pods", instance="theirs"}', values: 1 0x5}
+      - {series: 'stream_ecos_build_info{job="pods", instance="ours"}', values: 1 stale}
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertname="StreamEcosDown", alertstate="firing"})
         eval_time: 5m
         exp_samples:
           - {labels: '{job="stream-ecos"}', value: 1}
+          - {labels: '{job="pods"}', value: 1}
+
+  - name: StreamEcosAbsent
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_build_info{job="gone", instance="a"}', values: 1 stale}
+      - {series: 'stream_ecos_model_info{job="gone", instance="a", model="m"}', values: 1 stale}
+      - {series: 'up{job="gone", instance="a"}', values: 1 stale}
+      - {series: 'up{job="gone", instance="another-program"}', values: 1x20}
+      - {series: 'stream_ecos_model_info{job="down", instance="a", model="m"}', values: 1 stale}
+      - {series: 'up{job="down", instance="a"}', values: 1 0x20}
+      - {series: 'stream_ecos_model_info{job="moved", instance="a", model="m"}', values: 1 stale}
+      - {series: 'stream_ecos_model_info{job="moved", instance="b", model="m"}', values: _ _ 1x18}
+      - {series: 'up{job="moved", instance="b"}', values: _ _ 1x18}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosAbsent", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{job="gone"}', value: 1}
+
+  - name: StreamEcosAbsent, if no daemon was ever scraped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="another-program"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosAbsent", alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{}', value: 1}
 
   - name: StreamEcosStalled
     interval: 1m
@@ -31,11 +63,38 @@ tests:
     input_series:
       - {series: 'stream_ecos_state{job="cut-off", state="connecting"}', values: 0 1x8}
       - {series: 'stream_ecos_state{job="back", state="connecting"}', values: 1x3 0x5}
+      - {series: 'stream_ecos_state{job="no-topic", state="connecting"}', values: 1x8}
+      - {series: 'stream_ecos_problem{job="no-topic", kind="missing_topic"}', values: 1x8}
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertname="StreamEcosBrokerUnreachable", alertstate="firing"})
         eval_time: 8m
         exp_samples:
           - {labels: '{job="cut-off"}', value: 1}
+
+  - name: StreamEcosTopicMissing
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_problem{job="no-topic", kind="missing_topic"}', values: 1x8}
+      - {series: 'stream_ecos_problem{job="cut-off", kind="missing_topic"}', values: 0x8}
+      - {series: 'stream_ecos_problem{job="cut-off", kind="broker"}', values: 1x8}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosTopicMissing", alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{job="no-topic"}', value: 1}
+
+  - name: StreamEcosReadingHeldUp
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_problem{job="registry", kind="registry"}', values: 1x8}
+      - {series: 'stream_ecos_problem{job="leader", kind="leaderless"}', values: 1x8}
+      - {series: 'stream_ecos_problem{job="election", kind="leaderless"}', values: 0x6 1 1}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosReadingHeldUp", alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{job="registry"}', value: 1}
+          - {labels: '{job="leader"}', value: 1}
 
   - name: StreamEcosAllStandingBy
     interval: 1m
@@ -99,12 +158,84 @@ tests:
         exp_samples:
           - {labels: '{job="full"}', value: 1}
 
+  - name: StreamEcosPendingStoreFilling
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_waiting_fill{job="filling"}', values: 0.85x20}
+      - {series: 'stream_ecos_waiting_fill{job="roomy"}', values: 0.5x20}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosPendingStoreFilling", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{job="filling"}', value: 1}
+
+  - name: StreamEcosLabelsUnjoined
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_problem{job="late", kind="labels_unjoined", reason="too_late"}', values: 1x10}
+      - {series: 'stream_ecos_problem{job="fine", kind="labels_unjoined"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosLabelsUnjoined", alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{job="late"}', value: 1}
+    alert_rule_test:
+      - alertname: StreamEcosLabelsUnjoined
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: late, kind: labels_unjoined, reason: too_late, severity: warning}
+            exp_annotations:
+              summary: Late labels are not meeting their rows. The likely cause is too_late.
+              action: The live page and /status give the cure. The labels are among the dead letters, and can be sent again.
+
+  - name: StreamEcosLabelsStopped
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_problem{job="stopped", kind="labels_stopped"}', values: 1x20}
+      - {series: 'stream_ecos_problem{job="never", kind="no_labels"}', values: 1x20}
+      - {series: 'stream_ecos_problem{job="resumed", kind="labels_stopped"}', values: 1x10 0x10}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosLabelsStopped", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{job="stopped"}', value: 1}
+          - {labels: '{job="never"}', value: 1}
+
+  - name: StreamEcosOneClass
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_problem{job="positives-only", kind="one_class"}', values: 1x20}
+      - {series: 'stream_ecos_problem{job="at-first", kind="one_class"}', values: 1x5 0x15}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosOneClass", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{job="positives-only"}', value: 1}
+
+  - name: StreamEcosKeysDoingBadly
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_bad_keys{job="a-tenth"}', values: 10x35}
+      - {series: 'stream_ecos_judged_keys{job="a-tenth"}', values: 100x35}
+      - {series: 'stream_ecos_bad_keys{job="one", instance="a"}', values: 1x35}
+      - {series: 'stream_ecos_judged_keys{job="one", instance="a"}', values: 2x35}
+      - {series: 'stream_ecos_judged_keys{job="one", instance="b"}', values: 98x35}
+      - {series: 'stream_ecos_bad_keys{job="young"}', values: 0x35}
+      - {series: 'stream_ecos_judged_keys{job="young"}', values: 0x35}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosKeysDoingBadly", alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{job="a-tenth"}', value: 1}
+
   - name: StreamEcosNoBetterThanGuessing
     interval: 1m
     input_series:
       - {series: 'stream_ecos_kappa{job="chance"}', values: 0.01x35}
       - {series: 'stream_ecos_r_squared{job="mean"}', values: -0.2x35}
       - {series: 'stream_ecos_kappa{job="skilled"}', values: 0.4x35}
+      - {series: 'stream_ecos_kappa{job="rare"}', values: 0x35}
+      - {series: 'stream_ecos_roc_auc{job="rare"}', values: 0.8x35}
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertname="StreamEcosNoBetterThanGuessing", alertstate="firing"})
         eval_time: 35m

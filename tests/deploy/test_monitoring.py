@@ -6,19 +6,21 @@ import re
 import subprocess
 import urllib.parse
 import urllib.request
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import yaml
 
 from deploy.grafana import dashboard
+from stream_ecos.service.metrics.problems import ProblemKind
 from stream_ecos_sim.corpus import read_corpus
 from tests.conftest import require
 from tests.rig import free_port, wait_for
+from tests.service.server import Server, blobs
 
 PROMETHEUS = Path(__file__).parents[2] / "deploy" / "prometheus"
 RULES = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"][0]["rules"]
-VARIABLES = {"$job": "stream-ecos", "$instance": ".*", "$__rate_interval": "5m", "$__range": "30m"}
+VARIABLES = {"$job": "speech", "$instance": ".*", "$model": ".*", "$__rate_interval": "5m", "$__range": "30m"}
 
 
 def promtool(*arguments, text=None):
@@ -57,12 +59,12 @@ def dashboard_queries():
 
 
 @contextmanager
-def prometheus(target, folder):
+def prometheus(jobs, folder):
     """Yields a function that tells whether a query has a number for an answer."""
     config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
     config["global"]["scrape_interval"] = "1s"
     config["rule_files"] = [str(PROMETHEUS / "alerts.yml")]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [target]}]
+    config["scrape_configs"] = [{"job_name": job, "static_configs": [{"targets": jobs[job]}]} for job in jobs]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
 
@@ -84,12 +86,14 @@ def prometheus(target, folder):
             process.kill()
 
 
-def test_every_dashboard_query_has_data_from_a_running_daemon(kafka, start_daemon, tmp_path):
+def test_every_dashboard_query_has_data_from_running_daemons(kafka, start_daemon, tmp_path):
     require("prometheus")
     topic, corpus = kafka.create_topic(), read_corpus()
     daemon = start_daemon(topic, checkpoint__every_seconds=1)
     starts = iter(range(0, len(corpus) * 100, 1000))
     missing = dashboard_queries()
+    compared = next(query for query in missing if "group_left" in query)
+    missing += [f"count(count by (model) ({compared})) == 2", "absent(ALERTS{severity='critical'})"]
 
     def all_have_data():
         start = next(starts) % (len(corpus) - 1000)
@@ -99,8 +103,13 @@ def test_every_dashboard_query_has_data_from_a_running_daemon(kafka, start_daemo
         missing[:] = [query for query in missing if not has_data(query)]
         return not missing
 
-    with prometheus(daemon.address, tmp_path) as has_data:
-        wait_for(lambda: has_data("stream_ecos_ready == 1"), "a scrape of the ready daemon")
+    with ExitStack() as stack:
+        # Some panels need two classes, a model per key or a problem, which the speech does not have.
+        other = Server(stack, per_key=True, model__name="other").feed(*blobs(100), b"k")
+        other.monitor.health.report(ProblemKind.LABELS_STOPPED, "cause", "cure")
+        targets = [daemon.address, other.url.removeprefix("http://")]
+        has_data = stack.enter_context(prometheus({"speech": targets}, tmp_path))
+        wait_for(lambda: has_data("sum(stream_ecos_ready) == 2"), "a scrape of the ready daemons")
         try:
             daemon.wait_for(all_have_data)
         except TimeoutError:
