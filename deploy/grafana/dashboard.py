@@ -186,7 +186,9 @@ def build() -> str:
     board.with_variable(variable("job", "stream_ecos_build_info"))
     instances = variable("instance", 'stream_ecos_build_info{job="$job"}')
     board.with_variable(instances.multi(True).include_all(True).all_value(".*"))
-    board.with_variable(variable("model", "stream_ecos_model_info").multi(True).include_all(True).all_value(".*"))
+    board.with_variable(
+        variable("model", "stream_ecos_model_info").multi(True).include_all(True).all_value(".*")
+    )
     for name, colour, query in (
         ("Promotions", "green", increase("optimisations_total", 'result="promoted"')),
         ("Drift", "orange", increase("drifts_total")),

@@ -18,7 +18,7 @@ from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.view import Totals, Versioned
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Tuner
-from tests.service.samples import settings_for
+from tests.service.samples import Bench, settings_for
 
 
 class Reply(NamedTuple):
@@ -85,6 +85,15 @@ class Server:
             "0.0.0.0", "127.0.0.1"
         )
 
+    @classmethod
+    def over(cls, stack, bench):
+        """The server of a `Bench`, whose models are in the daemon's own store."""
+        server = cls.__new__(cls)
+        server.monitor = bench.monitor
+        bench.monitor.set_state("running")
+        server.url = stack.enter_context(HttpServer(bench.monitor, read_rows)).url
+        return server
+
     def add(self, key=None):
         self.tuners[key] = Tuner(LEARNERS[self.settings.model.learner].make(), TuningSettings(enabled=False))
 
@@ -115,6 +124,18 @@ class Server:
             for sample in family.samples
             if sample.name == f"stream_ecos_{name}"
         }
+
+
+@pytest.fixture
+def serve_bench(tmp_path):
+    """`serve_bench(section__key=value)` gives a `Bench` and its server. Called again, it is a restart."""
+
+    def start(**given):
+        bench = Bench(tmp_path / "state", http__listen="127.0.0.1:0", **given)
+        return bench, Server.over(stack, bench)
+
+    with ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture

@@ -19,7 +19,10 @@ class Access:
     def check(self, authorization: str, host: str) -> None:
         if self._token is not None:
             if not hmac.compare_digest(_offered(authorization), self._token):
-                raise HttpError(401, "send http.token as 'Authorization: Bearer TOKEN', or as the password")
+                raise HttpError(
+                    401,
+                    "the token is missing or wrong: send http.token as the password, or as a bearer token",
+                )
         elif not self._loopback:
             raise HttpError(403, "off loopback this needs a token: set http.token (STREAM_ECOS_HTTP__TOKEN)")
         elif not _is_local(host):

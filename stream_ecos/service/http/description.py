@@ -7,35 +7,37 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from stream_ecos.learners.contract import Learner
+from stream_ecos.service.metrics.text import short_name
+
 MAP_NODES = 1500
 MAP_FEATURES = 128
 SHOWN_RELEVANCES = 12
-_NAME_CHARACTERS = 80
 _TARGET_BANDS = 8
 _SHRINKAGE = 0.05
 
 
-def describe(model: Any) -> dict[str, Any]:
-    relevances = getattr(model, "feature_relevances", {})
+def describe(model: Learner) -> dict[str, Any]:
+    relevances = model.feature_relevances
     ranked = heapq.nlargest(MAP_FEATURES, relevances.items(), key=lambda item: item[1])
     return {
         "nodes": model.n_nodes,
         "learned": model.n_learned,
         "parameters": model.parameters,
         "features": len(relevances),
-        "relevances": [(str(name)[:_NAME_CHARACTERS], value) for name, value in ranked[:SHOWN_RELEVANCES]],
-        "map": _node_map(model, dict(ranked)) if model.n_nodes and hasattr(model, "node_table") else None,
+        "relevances": [(short_name(name), value) for name, value in ranked[:SHOWN_RELEVANCES]],
+        "map": _node_map(model, dict(ranked)) if model.n_nodes else None,
     }
 
 
-def _node_map(model: Any, relevances: dict[Any, float]) -> dict[str, Any]:
+def _node_map(model: Learner, relevances: dict[Any, float]) -> dict[str, Any]:
     table = model.node_table()
     shown = slice(None, None, -(-model.n_nodes // MAP_NODES))
     columns = np.array([_numbers(table["features"][name][shown]) for name in relevances], float)
     wins = np.asarray(table["wins"][shown])
     nodes = _spread(columns).T * [*relevances.values()] if relevances else np.zeros((len(wins), 1))
     if "label" in table:
-        values = [str(label)[:_NAME_CHARACTERS] for label in table["label"][shown]]
+        values = [short_name(label) for label in table["label"][shown]]
         groups = np.unique(values, return_inverse=True)[1]
     else:
         targets = table["target"][shown]

@@ -1,5 +1,6 @@
 """One request's way through Tornado: check access, read the body within the limits, queue, and reply."""
 
+import html
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,10 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
+_REFUSAL_PAGE = (
+    '<!doctype html><meta name="viewport" content="width=device-width"><title>stream-ecos</title>'
+    "<h1>stream-ecos refused this page ({status})</h1><p>{cause}</p>"
+)
 _NO_ROOM = "other large requests fill the daemon's buffers; try again"
 
 
@@ -115,7 +120,11 @@ class Handler(RequestHandler):
         elif status in (429, 503):
             self.set_header("Retry-After", 1)
         self._body.clear()
-        self._send(Reply.json({"error": str(error)}, status))
+        if self.request.path == "/" and "text/html" in self.request.headers.get("Accept", ""):
+            page = _REFUSAL_PAGE.format(status=status, cause=html.escape(str(error)))
+            self._send(Reply(page.encode(), "text/html; charset=utf-8", status))
+        else:
+            self._send(Reply.json({"error": str(error)}, status))
 
     def _send(self, reply: Reply) -> None:
         self.set_status(reply.status)

@@ -18,15 +18,6 @@ from stream_ecos.service.metrics.scorecards import MAX_CLASSES
 from stream_ecos.service.models.view import NODE_CHANGES
 
 PREFIX = "stream_ecos_"
-FIELD_EVENTS = (
-    "kind_changes",
-    "unit_changes",
-    "wrong_kind",
-    "unknown_rows",
-    "names_over_limit",
-    "columns_freed",
-)
-"""The models' counters that tell how the fields of the records have changed."""
 
 _Value = float | Mapping[str, float | None] | None
 
@@ -124,7 +115,7 @@ class Metrics(Collector):
         yield _gauge("nodes", "Nodes of all the models that this instance owns.", totals.nodes)
         changes = {change: counters[change] for change in NODE_CHANGES}
         yield _counter("node_changes", "Nodes added, merged and evicted.", changes, "change")
-        events = {event: counters[event] for event in FIELD_EVENTS}
+        events = self._monitor.field_events()
         yield _counter("field_events", "Changes and surprises in the rows' fields.", events, "event")
         yield _gauge("models", "Models in memory.", totals.resident)
         yield _gauge("keys", "Models that this instance owns, in memory or not.", totals.keys)

@@ -23,6 +23,15 @@ from stream_ecos.service.settings import Settings
 from stream_ecos.service.stages import Key, Outcome
 
 RESULTS = ("promoted", "rejected", "failed")
+FIELD_EVENTS = (
+    "kind_changes",
+    "unit_changes",
+    "wrong_kind",
+    "unknown_rows",
+    "names_over_limit",
+    "columns_freed",
+)
+"""The models' counters that tell how the fields of the records have changed."""
 BEHIND_SECONDS = 0.1
 """Learning is behind when records wait longer than this."""
 _DETAIL_CHARACTERS = 500
@@ -190,6 +199,10 @@ class Monitor:
         self.optimising = False
         self.job_durations.observe(seconds)
 
+    def field_events(self) -> dict[str, int]:
+        counters = self.models.node_changes()
+        return {event: counters.get(event, 0) for event in FIELD_EVENTS}
+
     def status(self) -> Status:
         now, problem, totals = time.time(), self.health.problem(), self.models.totals()
         (scored, correct), keys = self.scorer.totals(), self.key_scores.counts()
@@ -216,6 +229,7 @@ class Monitor:
             lag=int(self.levels["lag"]),
             waiting=int(self.levels["pending_labels"]),
             unjoined={why: n for why, n in dict(self.unjoined_reasons).items() if n},
+            field_events={event: n for event, n in self.field_events().items() if n},
             checkpoint_time=self.checkpoint_time,
             optimiser_enabled=self.settings.optimiser.enabled,
             optimisations={result: self.event_kinds[result] for result in RESULTS},

@@ -78,6 +78,7 @@ class Status:
     waiting: int
     """Rows that wait for a label, and labels that wait for a row."""
     unjoined: dict[str, int]
+    field_events: dict[str, int]
     checkpoint_time: float | None
     optimiser_enabled: bool
     optimisations: dict[str, int]

@@ -1,3 +1,3 @@
-from tests.service.server import serve
+from tests.service.server import serve, serve_bench
 
-__all__ = ["serve"]
+__all__ = ["serve", "serve_bench"]

@@ -1,20 +1,28 @@
 """The live page, in headless Chromium."""
 
+import re
 from contextlib import ExitStack
+from functools import partial
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from stream_ecos.service.metrics.problems import ProblemKind
 from tests.conftest import require
+from tests.rig import wait_for
 from tests.service.http.browser import chromium
 from tests.service.metrics.test_metrics import event
+from tests.service.samples import labelled
 from tests.service.server import Server, blobs
 
 LABEL = "<img src=x onerror=\"document.title='run'\">"
 FEATURE = "</span><script>document.title='run'</script>"
 KEY = "<b id=injected>&amp;"
 
-expect.set_options(timeout=60_000)
+PHONE = {"width": 360, "height": 740}
+
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +38,8 @@ def page(browser):
     with browser.new_context() as context:
         page, errors = context.new_page(), []
         page.addresses = []
+        # The page polls ten times as often, so that the tests wait less.
+        page.add_init_script("const wait = setTimeout; setTimeout = (f, ms, ...a) => wait(f, ms / 10, ...a)")
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: page.addresses.append(request.url))
         yield page
@@ -50,10 +60,12 @@ def test_markup_in_users_text_is_shown_as_text(serve, page):
     named = [{FEATURE: row[0], "colour": "red" if row[1] > 0 else None, "constant": 1} for row in rows]
     server.feed(named, labels, KEY.encode())
     server.monitor.dead_letter("bad_label", LABEL, 0, 17)
+    server.monitor.health.report(ProblemKind.NO_LABELS, LABEL, f"`{LABEL}`")
     server.monitor.events(KEY.encode(), [event("rejected")])
     page.goto(server.url)
     for box, text in [
-        ("relevances", FEATURE),
+        ("keys", KEY),
+        ("problems", LABEL),
         ("map-legend", LABEL),
         ("recalls", LABEL),
         ("dead-letters", LABEL),
@@ -66,12 +78,30 @@ def test_markup_in_users_text_is_shown_as_text(serve, page):
     assert all(address.startswith(server.url) for address in page.addresses)
 
 
-def test_it_follows_the_daemon_from_empty_to_promoted_to_gone(page):
+def tile(page, name):
+    return page.locator(f'.tile[data-id="{name}"]')
+
+
+def is_whole_on_screen(page, selector):
+    return page.locator(selector).evaluate_all("""(nodes) => nodes.length > 0 && nodes.every((node) =>
+        node.scrollWidth <= node.clientWidth + 1 && node.getBoundingClientRect().right <= innerWidth)""")
+
+
+def test_it_follows_the_daemon_from_starting_to_promoted_to_gone(page):
     with ExitStack() as stack:
         server = Server(stack)
-        server.monitor.set_state("connecting")
         page.goto(server.url)
-        expect(page.locator("#problem")).to_contain_text("not in touch with the broker")
+        for state, words in [
+            ("starting", "compiles"),
+            ("connecting", "not in touch with Kafka"),
+            ("restoring", "restoring its models"),
+            ("standby", "standing by"),
+        ]:
+            server.monitor.set_state(state)
+            expect(page.locator("#problems")).to_contain_text(words)
+            expect(page.locator("#state")).not_to_have_class(re.compile("good"))
+            expect(tile(page, "Nodes")).to_contain_text("no model is loaded")
+            expect(page.locator("#uptime")).not_to_contain_text("no checkpoint")
         server.monitor.set_state("running")
         scores = {"live": {"loss": 0.2, "nodes": 900}, "challenger": {"loss": 0.1, "nodes": 400}}
         history = [{"best_fitness": 0.5}, {"best_fitness": 0.7}]
@@ -79,25 +109,160 @@ def test_it_follows_the_daemon_from_empty_to_promoted_to_gone(page):
         expect(page.locator("#decisions")).to_contain_text("900 → 400")
         expect(page.locator("#decisions .spark")).to_have_count(1)
         server.feed(*blobs(200))
-        expect(page.locator("#tiles")).to_contain_text(f"{server.monitor.status().accuracy:.1%}")
+        wait_for(lambda: server.monitor.beat() or server.monitor.status().recent[-1].accuracy)
         expect(page.locator("#quality .series.accent")).to_have_count(1)
         expect(page.locator("#quality .mark.good, #quality .mark.warn")).to_have_count(2)
-        expect(page.locator("#problem")).to_be_hidden()
+        expect(page.locator("#problems")).to_be_empty()
+        expect(page.locator("#state")).to_have_class("pill good")
     expect(page.locator("#state")).to_have_text("no answer")
+    page.get_by_role("button", name="Since the start").click()
+    page.set_viewport_size(PHONE)
+    assert page.locator("#state").get_attribute("class") == "pill bad"
+    assert "The figures below are from" in page.locator("#problems").inner_text()
 
 
-def test_a_regressors_page_opens_with_the_token_as_the_password(serve, page):
-    server = serve(regression=True, token="s3cret").feed(*blobs(200, (0.0, 5.0, 10.0)))
+def test_each_problem_stands_in_full_at_the_top_of_a_phone(serve, page):
+    server = serve()
+    monitor, health = server.monitor, server.monitor.health
+    page.set_viewport_size(PHONE)
+    page.goto(server.url)
+
+    def dead_letters():
+        for offset in range(30):
+            monitor.dead_letter("no_features", f"{'x' * 150}: set records.root", 0, offset)
+        server.feed(*blobs(70))
+
+    def report(kind):
+        return partial(health.report, kind, f"The cause of {kind}.", "The cure.")
+
+    for cause, words in [
+        (partial(monitor.set, records_in_topic=0), "holds no records"),
+        (report(ProblemKind.MISSING_TOPIC), "The cause of missing_topic"),
+        (report(ProblemKind.LABELS_STOPPED), "The cause of labels_stopped"),
+        (dead_letters, "30 of the last 100 records could not be used"),
+    ]:
+        cause()
+        expect(page.locator("#problems")).to_contain_text(words)
+        assert "good" not in page.locator("#state").get_attribute("class")
+        assert is_whole_on_screen(page, ".problem, .problem *, .tile, .card:visible")
+        assert "not in touch" not in page.locator("#problems").inner_text()
+        health.clear(*ProblemKind)
+    expect(page.locator(".problem")).to_have_count(1)
+    expect(page.locator(".problem")).to_contain_text("set records.root")
+    expect(page.locator(".problem")).to_be_in_viewport(ratio=1)
+
+
+def test_a_refusal_says_what_to_do_whether_the_page_is_open_or_not(serve, page):
+    page.goto(serve(listen="0.0.0.0:0").url)
+    expect(page.locator("p")).to_contain_text("set http.token")
+    server, guarded = serve(), serve(token="s3cret")
+    page.goto(server.url)
+    expect(page.locator("#state")).to_have_text("running")
+    page.route("**/status", lambda route: route.fulfill(status=401, body=guarded.ask("/status").text))
+    expect(page.locator("#state")).to_have_text("refused")
+    expect(page.locator("#problems")).to_contain_text("give the daemon's http.token as the password")
+
+
+def test_after_a_restart_it_shows_what_the_checkpoint_holds(serve_bench, page):
+    bench, _ = serve_bench(model__per="key")
+    bench.feed(labelled(300), [b"a", b"b", b"c"] * 100).checkpoint()
+    nodes = sum(bench.model(key).n_nodes for key in (b"a", b"b", b"c"))
+    page.goto(serve_bench(model__per="key")[1].url)
+    expect(tile(page, "Nodes")).to_contain_text(f"{nodes}in 3 models")
+    expect(page.locator("#uptime")).to_contain_text(re.compile(r"checkpoint \d+ s ago"))
+    expect(tile(page, "Accuracy")).to_contain_text("no label since the start")
+    expect(page.locator("#model-note")).to_contain_text("over its last 100 rows")
+
+
+def test_the_tiles_of_a_rare_class_show_the_scores_and_explain_themselves(serve, page):
+    server = serve(answers__positive="fraud", answers__threshold=0.2, optimiser__enabled=False)
+    rows, _ = blobs(2500)
+    server.feed(rows, np.where(rows[:, 1] + blobs(2500, seed=1)[0][:, 1] > 0.35, "fraud", "fine").tolist())
+    quality = server.monitor.status().quality
+    page.goto(server.url)
+    for name, text in [
+        ("Accuracy", f"{quality.accuracy:.1%}last 2,000 labels"),
+        ("Kappa", f"{quality.kappa:.3f}"),
+        ("Log loss", f"{quality.log_loss:.3f}last 2,500 labels"),
+        ("ROC AUC", f"{quality.auc:.3f}{quality.positives} positives"),
+        ("Average precision", f"{quality.average_precision:.3f}"),
+        ("Precision", f"{quality.precision:.1%}at a probability of 0.2"),
+        ("Recall", f"{quality.recall:.1%}"),
+    ]:
+        expect(tile(page, name)).to_contain_text(text)
+    tile(page, "Recall").click()
+    expect(tile(page, "Recall").locator(".about")).to_be_visible()
+    expect(page.locator("#ga-note")).to_have_text("switched off")
+
+
+def test_a_regressors_page_opens_with_the_token_and_keeps_its_numbers_apart(serve, page):
+    server = serve(regression=True, token="s3cret").feed(*blobs(200, (1013.1, 1013.2, 1013.3)))
+    quality = server.monitor.status().quality
     page.goto(server.url.replace("//", "//anyone:s3cret@"))
-    expect(page.locator("#quality-title")).to_have_text("Mean absolute error")
-    expect(page.locator("#map-legend span")).to_have_count(3)
+    expect(tile(page, "Mean absolute error")).to_contain_text(f"{quality.mae:.3g}")
+    expect(tile(page, "R²")).to_contain_text(f"{quality.r2:.3f}")
+    expect(page.locator("#map-legend span")).to_have_text(["1,013.1", "1,013.2", "1,013.3"])
     expect(page.locator("#recall-card")).to_be_hidden()
 
 
-def test_a_typed_key_chooses_the_model(serve, page):
-    server = serve(per_key=True).feed(*blobs(50), b"first").feed(*blobs(50, ("up", "down")), b"a&b c")
+def test_the_weakest_class_is_shown_however_many_there_are(serve, page):
+    server = serve()
+    for _ in range(4):
+        server.feed([{"x": 10.0 * i} for i in range(70)], [f"class {i}" for i in range(70)])
+    page.goto(server.feed([{"x": 0.0}], ["the last"]).url)
+    expect(page.locator("#recall-note")).to_have_text("weakest 10 of 71 classes")
+    expect(page.locator("#recalls > div").first).to_contain_text("the last0% of 1")
+
+
+def test_every_verdict_can_be_reached_and_explains_itself(serve, page):
+    server = serve()
+    close = {"live": {"loss": 0.11141, "nodes": 5}, "challenger": {"loss": 0.11138, "nodes": 5}, "rows": 1500}
+    server.monitor.events(None, [event("rejected", "no_better", **close)])
+    server.monitor.events(None, [event("failed", "timeout") for _ in range(30)])
     page.goto(server.url)
-    expect(page.locator("#map-legend")).to_contain_text("left")
-    page.locator("#key").fill("a&b c")
-    page.keyboard.press("Enter")
+    oldest = page.locator("#decisions li").nth(30)
+    oldest.scroll_into_view_if_needed()
+    expect(oldest).to_be_in_viewport()
+    expect(oldest).to_contain_text("too little to tell from chance.loss 0.11141 → 0.11138 over 1,500 rows")
+
+
+def test_redrawing_keeps_a_selection_a_hover_and_an_open_note(serve, page):
+    server = serve().feed(*blobs(50))
+    server.monitor.dead_letter("malformed", "the first detail", 0, 1)
+    page.set_viewport_size({"width": 1280, "height": 2000})
+    page.goto(server.url)
+    tile(page, "Kappa").click()
+    page.get_by_text("the first detail").select_text()
+    page.locator("#quality").hover()
+    selected = page.evaluate("getSelection().toString()")
+    server.monitor.dead_letter("malformed", "the second detail", 0, 2)
+    server.feed(*blobs(50))
+    expect(tile(page, "Kappa")).to_contain_text("last 100 labels")
+    expect(page.locator("#dead-letters li")).to_have_count(2)
+    assert page.evaluate("getSelection().toString()") == selected and "first detail" in selected
+    assert page.locator("#quality .readout").count() == 4
+    assert tile(page, "Kappa").locator(".about").is_visible()
+
+
+def test_keys_are_listed_worst_first_and_the_chosen_one_stays_in_the_address(serve, page):
+    server = serve(per_key=True)
+    for key in range(12):
+        server.feed(*blobs(60), b"good %d" % key)
+    server.feed(blobs(150)[0], blobs(150, ("up", "down"), seed=1)[1], b"a&b \xff")
+    page.goto(server.url)
+    expect(page.locator("#pooled")).to_have_text("All 13 keys together")
+    worst, scores = page.locator("#keys tr").nth(1), server.ask("/keys").json["keys"][0]
+    expect(worst).to_contain_text(f"a&b \\xff doing badly{scores['accuracy']:.1%}")
+    expect(page.locator("#problems")).to_contain_text("1 of the 13 keys")
+    worst.get_by_role("link").click()
+    assert page.url.endswith("?key=a%26b%20%FF")
+    page.reload()
     expect(page.locator("#map-legend")).to_contain_text("down")
+    expect(page.locator("#model-note")).to_contain_text(f"Accuracy {scores['accuracy']:.1%}")
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("#keys-place")).to_have_text("11 to 13 of 13")
+    page.locator("#key").fill("nobody")
+    page.keyboard.press("Enter")
+    expect(page.locator("#model-note")).to_contain_text("no model for the key 'nobody'")
+    page.go_back()
+    expect(page.locator("#model-title")).to_contain_text("a&b")

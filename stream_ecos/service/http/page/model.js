@@ -1,0 +1,37 @@
+// One model: its own scores, its nodes, its fields and its parameters.
+
+import { $, bars, chip, empty, html, pill, show } from "./dom.js";
+import { number, percent, plural, whole } from "./format.js";
+import { nodeMap } from "./map.js";
+
+const SHOWN_FIELDS = 10;
+
+function ownScores(task, scores) {
+  if (!scores?.rows) return ["No row of this key has been scored yet."];
+  const figures = task.keyScores.map(([name, field, format]) => `${name} ${format(scores[field])}`);
+  return [`${figures.join(", ")}, over its last ${plural(scores.rows, "row")}. `, scores.bad && pill("doing badly", "bad")];
+}
+
+function showFields({ importances = [], kinds = [], features }) {
+  const top = importances.slice(0, SHOWN_FIELDS);
+  const rows = bars(top.map(([name, share]) => [name, share / (top[0][1] || 1), percent(share)]), "size");
+  show($("importances"), ...(rows.length ? rows : [empty("None to show yet.")]));
+  show($("importance-note"), rows.length > 0 && `top ${rows.length} of ${whole(features)}`);
+  const groups = [...Map.groupBy(kinds, ([, kind]) => kind)].map(([kind, fields]) =>
+    html("div", { "data-id": kind }, html("h3", "", `${kind} (${whole(fields.length)})`),
+      html("div", "chips", ...fields.map(([name]) => html("span", "", name)))));
+  show($("kinds"), ...(groups.length ? groups : [empty("None to show yet.")]));
+}
+
+export function showModel(task, perKey, model) {
+  const { error, parameters = {} } = model;
+  show($("model-title"), !perKey ? "The model" : error ? "One key's model" : `The model of ${model.key ?? "records without a key"}`);
+  show($("model-note"), ...(error ? [`There is nothing to show: ${error}.`] : perKey ? ownScores(task, model.scores) : []));
+  $("model-cards").hidden = Boolean(error);
+  if (error) return;
+  show($("map-note"), `${plural(model.nodes, "node")}, version ${model.version}`);
+  nodeMap($("map"), $("map-legend"), model.map);
+  showFields(model);
+  const shown = (value) => (typeof value === "object" ? JSON.stringify(value) : typeof value === "number" ? number(value) : String(value));
+  show($("parameters"), ...Object.entries(parameters).filter(([, value]) => value !== null).map(([name, value]) => chip(name, shown(value))));
+}
