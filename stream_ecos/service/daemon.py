@@ -8,10 +8,9 @@ from collections.abc import Callable, Collection
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
-from stream_ecos.learners.contract import Rows
 from stream_ecos.service.background import in_background
+from stream_ecos.service.http.predict import Predictor
 from stream_ecos.service.http.server import HttpServer
 from stream_ecos.service.kafka.clients import ClientOverrides, Clients, check_login, connection_failures
 from stream_ecos.service.kafka.errands import Errands
@@ -26,7 +25,6 @@ from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.process import tune_interpreter, use_one_arena
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.settings import Accept, Settings
-from stream_ecos.service.shards.admission import mismatch
 from stream_ecos.service.shards.owned import OwnedShards
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.resuming import check_state
@@ -60,8 +58,8 @@ def run(
     membership = Membership(settings, clients, wait_for_topics=not until_end)
     labels = LabelAccount(monitor.unjoined)
     closers: list[Callable[[], None]] = []
-    read_rows = partial(_read_rows, decoder, shards)
-    with HttpServer(monitor, read_rows) as server, suppress(Stopped):
+    predictor = Predictor(monitor, decoder, partial(_widths, shards))
+    with HttpServer(monitor, predictor) as server, suppress(Stopped):
         log.info("Listening on %s", server.url, extra={"topic": settings.kafka.topic})
         if on_listening:
             on_listening(server.url)
@@ -133,10 +131,5 @@ def _breathe(outbox: Outbox, waiter: Waiter) -> None:
         time.sleep(0.005)
 
 
-def _read_rows(decoder: Decoder, shards: OwnedShards, document: dict[str, Any]) -> Rows:
-    """The rows of a request to /predict, read as they would be on the topic."""
-    rows = decoder.rows(document)
-    widths = {shard.admission.settled["width"] for shard in shards} - {None}
-    if widths and rows.width not in (None, *widths):
-        raise mismatch("width", rows.width, min(widths))
-    return rows.values
+def _widths(shards: OwnedShards) -> set[int]:
+    return {width for shard in shards if (width := shard.admission.settled["width"]) is not None}

@@ -13,9 +13,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_ecos.learners.catalogue import LEARNERS
+from stream_ecos.service.http.predict import Predictor
 from stream_ecos.service.http.server import HttpServer
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.view import Totals, Versioned
+from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tuner import Tuner
 from tests.service.samples import Bench, settings_for
@@ -40,10 +42,11 @@ def blobs(n, labels=("left", "right"), seed=0):
     return rows, [labels[i] for i in classes]
 
 
-def read_rows(document):
-    features = document["features"]
-    rows = features if isinstance(features, list) and isinstance(features[0], list | dict) else [features]
-    return rows if isinstance(rows[0], dict) else np.array(rows, dtype=float)
+def listen_for(stack, monitor):
+    """The address of a new server."""
+    monitor.set_state("running")
+    predictor = Predictor(monitor, Decoder(monitor.settings), lambda: {3})
+    return stack.enter_context(HttpServer(monitor, predictor)).url.replace("0.0.0.0", "127.0.0.1")
 
 
 class Tuners(dict):
@@ -79,19 +82,14 @@ class Server:
         model["model__per"] = "key" if per_key else "topic"
         self.settings = settings_for(kafka__topic="events", http__listen=listen, **model | given)
         self.monitor = Monitor(self.settings)
-        self.monitor.set_state("running")
         self.tuners = self.monitor.models = Tuners()
-        self.url = stack.enter_context(HttpServer(self.monitor, read_rows)).url.replace(
-            "0.0.0.0", "127.0.0.1"
-        )
+        self.url = listen_for(stack, self.monitor)
 
     @classmethod
     def over(cls, stack, bench):
         """The server of a `Bench`, whose models are in the daemon's own store."""
         server = cls.__new__(cls)
-        server.monitor = bench.monitor
-        bench.monitor.set_state("running")
-        server.url = stack.enter_context(HttpServer(bench.monitor, read_rows)).url
+        server.monitor, server.url = bench.monitor, listen_for(stack, bench.monitor)
         return server
 
     def add(self, key=None):

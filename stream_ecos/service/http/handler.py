@@ -74,7 +74,7 @@ class Handler(RequestHandler):
     async def get(self) -> None:
         if self._finished or (route := self._route) is None:
             return
-        request = Request(self.request.query, self.request.headers.get("Accept", ""), bytes(self._body))
+        request = Request(self.request.query, self.request.headers, bytes(self._body))
         self._body.clear()
         with self._server.answering(self._stream):
             reply = (

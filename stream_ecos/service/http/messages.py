@@ -1,5 +1,6 @@
 """A request and its reply, as the routes see them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import parse_qsl
@@ -21,9 +22,10 @@ class HttpError(StreamEcosError):
 
 
 class Request:
-    def __init__(self, query: str, accept: str, body: bytes) -> None:
+    def __init__(self, query: str, headers: Mapping[str, str], body: bytes) -> None:
         self._parameters = dict(parse_qsl(query, keep_blank_values=True, encoding="latin-1"))
-        self.accept = accept
+        self.accept = headers.get("Accept", "")
+        self.content_type = headers.get("Content-Type", "")
         self.body = body
 
     def raw(self, name: str) -> bytes | None:

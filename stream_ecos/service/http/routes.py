@@ -11,7 +11,7 @@ from stream_ecos.service.http.description import describe
 from stream_ecos.service.http.handler import Route
 from stream_ecos.service.http.lookup import model_of
 from stream_ecos.service.http.messages import Reply, Request
-from stream_ecos.service.http.predict import Predictor, ReadRows
+from stream_ecos.service.http.predict import Predictor
 from stream_ecos.service.http.queue import RequestQueue
 from stream_ecos.service.metrics.collector import Metrics
 from stream_ecos.service.metrics.monitor import Monitor
@@ -23,11 +23,11 @@ _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript
 
 
 class Routes:
-    def __init__(self, monitor: Monitor, read_rows: ReadRows) -> None:
+    def __init__(self, monitor: Monitor, predictor: Predictor) -> None:
         self._settings = settings = monitor.settings.http
         self._monitor = monitor
         self._metrics = Metrics(monitor)
-        self._predictor = Predictor(monitor, read_rows)
+        self._predictor = predictor
         # Scrapes have a queue of their own, so that they never wait for a model or behind /predict.
         self._queues = requests, scrapes = [
             RequestQueue(settings.predict_share, lambda: monitor.behind) for _ in range(2)
@@ -89,7 +89,7 @@ class Routes:
         return next((key_of_query(about["query"]) for about in self._monitor.key_scores.worst(1)), None)
 
     def _predict(self, request: Request) -> Reply:
-        return Reply.json(self._predictor.answer(request.body, request.raw("key"), request.flag("explain")))
+        return Reply.json(self._predictor.answer(request))
 
 
 def _page_file(name: str, _: Request) -> Reply:

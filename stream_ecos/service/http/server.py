@@ -15,7 +15,7 @@ from stream_ecos.errors import StreamEcosError
 from stream_ecos.service.http.access import Access
 from stream_ecos.service.http.connections import MAX_CONNECTIONS, BoundedServer
 from stream_ecos.service.http.handler import Handler
-from stream_ecos.service.http.predict import ReadRows
+from stream_ecos.service.http.predict import Predictor
 from stream_ecos.service.http.routes import Routes
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.settings.http import split_address
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 class HttpServer:
     """Listens from construction, and answers on background threads inside a `with` block."""
 
-    def __init__(self, monitor: Monitor, read_rows: ReadRows) -> None:
+    def __init__(self, monitor: Monitor, predictor: Predictor) -> None:
         settings = monitor.settings.http
         host, port = split_address(settings.listen)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -45,7 +45,7 @@ class HttpServer:
         self._listener = listener
         self._max_body_bytes = settings.max_body_bytes
         self._access = Access(settings.token, loopback)
-        self._routes = Routes(monitor, read_rows)
+        self._routes = Routes(monitor, predictor)
         self._closing: Future[None] = Future()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), name="http", daemon=True)
 

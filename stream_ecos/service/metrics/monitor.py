@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from stream_ecos.learners.answers import Answers
 from stream_ecos.learners.breeding import Generation
-from stream_ecos.learners.catalogue import LEARNERS
 from stream_ecos.service.metrics.diagnosis import diagnose
 from stream_ecos.service.metrics.health import Health, State
 from stream_ecos.service.metrics.histogram import Histogram
@@ -69,7 +68,7 @@ class Monitor:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.task = LEARNERS[settings.model.learner].task
+        self.task = settings.model.task
         self.per_key = settings.model.per == "key"
         self.models: ModelsView = _NoModels()
         self.health = Health()
@@ -105,7 +104,9 @@ class Monitor:
     def beat(self) -> None:
         """Call once per turn of the loop."""
         records = self.records.total()
-        self.health.beat(records - self.records["tombstone"], self.dead_letter_reasons)
+        self.health.beat(
+            records - self.records["tombstone"] - self.records["no_row"], self.dead_letter_reasons
+        )
         if records == self._records_at_beat and not self.levels["lag"]:
             self._behind_until = 0.0
         self._records_at_beat = records

@@ -1,7 +1,9 @@
 import asyncio
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+import msgspec
 import pytest
 
 from stream_ecos.service.http import queue
@@ -9,7 +11,7 @@ from stream_ecos.service.http.queue import MAX_WAITING, RequestQueue
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.settings.http import HttpSettings
 from stream_ecos.storage.archive import pack
-from tests.service.samples import settings_for
+from tests.service.samples import labelled, settings_for
 from tests.service.server import blobs
 
 ROW = {"features": [1, 0, 0]}
@@ -25,6 +27,7 @@ def test_one_row_gets_the_models_own_answer(serve):
         "prediction": max(shares, key=shares.get),
         "confidence": pytest.approx(max(shares.values())),
         "probabilities": pytest.approx({label: share for label, share in shares.items() if share}),
+        "model": server.settings.model_name,
         "model_version": tuner.version,
     }
 
@@ -48,11 +51,38 @@ def test_a_regressor_answers_with_a_number(serve):
     assert (reply["prediction"], reply["confidence"]) == (pytest.approx(10, abs=1), None)
 
 
-def test_before_any_label_the_prediction_is_null(serve):
-    server = serve()
+@pytest.mark.parametrize("regression", [False, True])
+def test_before_any_label_the_prediction_is_null(serve, regression):
+    server = serve(regression=regression)
     server.add()
     reply = server.ask("/predict?explain=true", ROW).json
     assert (reply["prediction"], reply["confidence"]) == (None, None)
+
+
+def test_an_envelope_gets_the_answer_that_it_gets_on_the_topic(serve_bench):
+    settings = {"records__root": "payload.after", "answers__positive": "b", "answers__threshold": 0.2}
+    bench, server = serve_bench(**settings)
+
+    def event(record, **label):
+        row = {"id": record["id"], **dict(zip("wxyz", map(str, record["features"]), strict=True))}
+        return {"payload": {"op": "c", "after": row | label}}
+
+    asked = [event(record) for record in labelled(20, seed=1)]
+    bench.feed([event(record, label=record["label"]) for record in labelled(200)]).feed(asked)
+    for request, published in zip(asked, map(json.loads, bench.answers[-20:]), strict=True):
+        del published["partition"], published["offset"]
+        assert (
+            "probability" in published and published.items() <= server.ask("/predict", request).json.items()
+        )
+    assert server.ask("/predict", asked).json["predictions"] == bench.predictions[-20:]
+
+
+def test_messagepack_is_read_when_the_request_says_so(serve):
+    server, headers = serve().feed(*blobs(50)), {"Content-Type": "application/msgpack"}
+    assert (
+        server.ask("/predict", msgspec.msgpack.encode(ROW), **headers).json
+        == server.ask("/predict", ROW).json
+    )
 
 
 def test_explanations_come_on_request(serve):
@@ -116,6 +146,7 @@ def test_a_standby_says_that_it_has_no_model(serve):
         b"[" * 10_000,
         {**ROW, "explain": "yes"},
         {**ROW, "key": 1},
+        {"features": [1, 0]},
     ],
     ids=lambda body: repr(body)[:30],
 )
