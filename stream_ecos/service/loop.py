@@ -215,6 +215,7 @@ class Loop:
             self._waiter.until(lambda: not wait(opening, timeout=0).not_done)
             for future in opening:
                 self._shards.add(future.result())
+            self._waiter.result(self._shards.look_around())
         self._follow_survey(fresh_positions=True)
         for shard in self._shards:
             self._membership.commit(shard.saved)

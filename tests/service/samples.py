@@ -59,7 +59,8 @@ class Bench:
 
     max_answer_bytes = 2**20
 
-    def __init__(self, folder, accept=(), **given):
+    def __init__(self, folder, accept=(), partition=0, partitions=1, **given):
+        self.partition, self._partitions = partition, partitions
         self.answers, self.dead_letters, self.dead_values = [], [], []
         self.settings = settings = settings_for(checkpoint__state=str(folder), **given)
         self.monitor, self.store = Monitor(settings), ModelStore(settings.model.max_megabytes)
@@ -78,14 +79,16 @@ class Bench:
             output,
             self.account,
         )
-        self.shard = Shard.open(0 if settings.model.per == "key" else None, context, ())
+        self.shard = Shard.open(partition if settings.model.per == "key" else None, context, ())
         self.store.add(self.shard.models)
         self.survey()
 
     def survey(self, ends=0):
         names = self.settings.kafka.inputs
-        starts, ends = ({(name, 0): offset for name in names} for offset in (0, ends))
-        self.shard.follow(Survey(time.time(), dict.fromkeys(names, Topic("id", 1)), starts, ends))
+        starts, ends = ({(name, self.partition): offset for name in names} for offset in (0, ends))
+        self.shard.follow(
+            Survey(time.time(), dict.fromkeys(names, Topic("id", self._partitions)), starts, ends)
+        )
         self.shard.read_afresh()
 
     def _answers(self, messages, values):
@@ -97,12 +100,14 @@ class Bench:
 
     def fetch(self, values, keys=None, timestamps=None, topic="t"):
         """Put records in the backlog, to be merged with those of the other topic."""
-        start = self.shard.offsets[topic, 0]
+        start = self.shard.offsets[topic, self.partition]
         messages = [
-            source(value, start + i, keys and keys[i], timestamps[i] if timestamps else 0, topic)
+            source(
+                value, start + i, keys and keys[i], timestamps[i] if timestamps else 0, topic, self.partition
+            )
             for i, value in enumerate(values)
         ]
-        self.shard.backlog.add((topic, 0), messages)
+        self.shard.backlog.add((topic, self.partition), messages)
         return self
 
     def feed(self, values, keys=None, timestamps=None, topic="t"):

@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 import msgspec
 
+from stream_ecos.service.checkpoints.spans import Span
 from stream_ecos.service.checkpoints.store import Count, Damaged, File, StateError
 from stream_ecos.service.checkpoints.waiting import JoinState
 from stream_ecos.service.settings import Settings
-from stream_ecos.service.stages import Message, Receipt
+from stream_ecos.service.stages import Message, Partition, Receipt
 from stream_ecos.storage.archive import ArchiveError, pack, unpack
 
 VERSION = 2
@@ -75,10 +76,21 @@ class Manifest(msgspec.Struct):
     journal: list[File] = []
     """What waited, in format 1."""
     pending: Count = 0
+    origins: dict[str, dict[int, Count]] = {}
+    """By topic and partition, the offset at which this state began to read. Otherwise it was 0."""
+    latest: int | None = None
+    """The greatest timestamp among the records that have been read. Format 1 did not keep it."""
+    skips: list[Span] = []
 
     @classmethod
     def first(cls, settings: Settings) -> "Manifest":
-        return cls(Identity.of(settings), settings.model.parameters, settings.records.label_field)
+        return cls(Identity.of(settings), settings.model.parameters, settings.records.label_field, latest=-1)
+
+    @property
+    def offsets(self) -> dict[Partition, int]:
+        return {
+            (name, number): at for name, topic in self.topics.items() for number, at in topic.offsets.items()
+        }
 
     @property
     def files(self) -> list[File]:

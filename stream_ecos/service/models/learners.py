@@ -5,6 +5,7 @@ import difflib
 import fsspec
 import numpy as np
 
+from stream_ecos.errors import InputError
 from stream_ecos.learners.catalogue import LEARNERS
 from stream_ecos.learners.contract import Learner
 from stream_ecos.service.settings import ModelSettings, SettingsError
@@ -14,8 +15,16 @@ from stream_ecos.storage.models import model_from_tree
 
 
 def first_model(settings: ModelSettings) -> Learner:
-    """The base model if there is one, else an empty one."""
-    return _base(settings) if settings.base else _empty(settings).for_tuner()
+    """The base model if there is one, or else an empty one, with the parameters that the settings give."""
+    empty = _empty(settings)
+    if not settings.base:
+        return empty.for_tuner()
+    model = _base(settings)
+    try:
+        model.configure(**settings.parameters)
+    except InputError as error:
+        raise SettingsError(f"model.parameters cannot be given to model.base: {error}") from error
+    return model
 
 
 def _base(settings: ModelSettings) -> Learner:

@@ -1,12 +1,13 @@
 """A shard's models: which are in memory, and which a checkpoint has yet to save."""
 
+import math
 import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Protocol
+from typing import Any, Protocol
 
 from stream_ecos.learners.contract import Learner
 from stream_ecos.service.checkpoints.catalogue import Catalogue, Entry
@@ -15,13 +16,12 @@ from stream_ecos.service.models.live import LiveModel
 from stream_ecos.service.models.spool import Spool
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.stages import Key
-from stream_ecos.tuning.tuner import Tuner
 
 _MEASURE_EVERY_ROWS = 8
 _FEW_MODELS = 1000
 """Up to this many are measured after every row."""
 _IDLE_SECONDS = 60
-_SMALL_MODEL_BYTES = 50_000
+_SMALL_MODEL_BYTES = 10_000
 
 
 class KeyScores(Protocol):
@@ -58,7 +58,7 @@ class ShardModels:
         """All of them, in memory or not."""
         self.resident: dict[Key, LiveModel] = {}
         self.fed: set[Key] = set()
-        """Keys that have learned since the optimiser last looked."""
+        """Keys with a tuner that have learned since the optimiser last looked."""
         self.nbytes = 0
         self.nodes = sum(entry.nodes for entry in saved)
         self.node_changes = Counter(dict.fromkeys(first.counters, 0))
@@ -68,6 +68,10 @@ class ShardModels:
         self._first = first
         self._new_bytes = max(first.nbytes, _SMALL_MODEL_BYTES)
         self._settings = settings
+        self._tuned_from = (
+            first.n_learned + settings.optimiser.fewest_rows if settings.optimiser.enabled else math.inf
+        )
+        """How many rows a key's model must have learned to get a tuner."""
         self._scores = scores
         self._changed: set[Key] = set()
         self._forgotten: set[Key] = set()
@@ -125,11 +129,43 @@ class ShardModels:
         return list(islice(self.resident, 1))
 
     def served(self, key: Key, live: LiveModel, rows: int) -> None:
-        self.fed.add(key)
+        if live.tuner:
+            self.fed.add(key)
         live.touched = time.monotonic()
         live.unmeasured += rows
         if live.unmeasured >= _MEASURE_EVERY_ROWS or len(self.resident) <= _FEW_MODELS:
+            if not live.tuner and live.model.n_learned >= self._tuned_from:
+                live.give_tuner(self._settings.optimiser)
             self._measure(key, live)
+
+    def touch(self, stamps: dict[Key, int], step: int) -> list[Key]:
+        """Note the time of these keys' latest records, and return those that are new.
+
+        A checkpoint keeps that time to within `step`, even for a model that learns nothing.
+        """
+        new = []
+        for key, stamp in stamps.items():
+            if (entry := self.keys.get(key)) is None:
+                new.append(key)
+            elif stamp > entry.used:
+                if stamp // step != entry.used // step:
+                    self.get(key)
+                entry.used = stamp
+        return new
+
+    def idle_keys(self, now: int, idle: int) -> list[Key]:
+        """A key that was saved without a time counts as idle from now on."""
+        for entry in self.keys.values():
+            entry.used = entry.used or now
+        return [key for key, entry in self.keys.items() if now - entry.used > idle]
+
+    def configure(self, parameters: dict[str, Any]) -> None:
+        """Give every model these parameters. Each keeps what it has learned."""
+        for key in self.keys:
+            resident = key in self.resident
+            self.get(key).steered.configure(**parameters)
+            if not resident:
+                self._drop(key, keep=True)
 
     def forget(self, keys: Sequence[Key]) -> None:
         for key in keys:
@@ -180,7 +216,7 @@ class ShardModels:
             at = random.randrange(len(keys))
             keys[at], keys[-1] = keys[-1], keys[at]
             if live := self.resident.get(key := keys.pop()):
-                if live.tuner.busy:
+                if live.tuner and live.tuner.busy:
                     tuning.append(key)
                 else:
                     yield key
@@ -204,7 +240,9 @@ class ShardModels:
         if key in self.keys:
             live = self.resident[key] = self.stored(key)
         else:
-            live = self.resident[key] = LiveModel(Tuner(self._first.copy(), self._settings.optimiser))
+            live = self.resident[key] = LiveModel(self._first.copy())
+            if self._settings.model.per == "topic":
+                live.give_tuner(self._settings.optimiser)
             self.keys[key] = Entry(key)
             self._changed.add(key)
         self._measure(key, live)

@@ -57,6 +57,7 @@ class Scheduler:
         for models in self._store.shards:
             for key in models.fed:
                 tuner = models.resident[key].tuner
+                assert tuner is not None
                 self._report(models, key, tuner)
                 if (need := tuner.need(now)) > greatest:
                     neediest, greatest = _Client(models, key, tuner), need

@@ -19,6 +19,7 @@ class Accept(StrEnum):
     MISSING_STATE = "missing-state"
     CHANGED_PARTITIONS = "changed-partitions"
     CHANGED_SETTINGS = "changed-settings"
+    SHARED_OUTPUT = "shared-output"
 
     def demand(self, accepted: Collection["Accept"], cause: str, consequence: str) -> None:
         """Raise `StateConflict` unless this is among `accepted`."""

@@ -31,13 +31,20 @@ class ModelSettings(Section):
     )
     parameters: dict[str, Any] = Field(
         default={},
-        description="[Arguments](river.md#parameters) for the learner's constructor, such as `max_nodes`.",
+        description="[Arguments](river.md#parameters) for the learner's constructor, such as `max_nodes`. "
+        "They override a base model's.",
     )
     base: Location | None = Field(
         default=None,
         description="The path or URL of a [saved model](daemon.md#base-models) that each new one starts from.",
     )
     max_keys: int = Field(default=100_000, gt=0, description="The most models in one partition.")
+    idle_seconds: float | None = Field(
+        default=None,
+        gt=0,
+        description="A key that has had no record for this long, in record time, "
+        "[loses its model](daemon.md#idle-keys). By default keys are kept for ever.",
+    )
     max_megabytes: float = Field(
         default=350, gt=0, description="Memory for one instance's models. Beyond it, idle ones leave memory."
     )
@@ -52,9 +59,9 @@ class ModelSettings(Section):
         return read
 
     @model_validator(mode="after")
-    def _has_one_origin(self) -> Self:
-        if self.base and self.parameters:
-            raise ValueError("a base model brings its own parameters: give base or parameters, not both")
+    def _only_keys_expire(self) -> Self:
+        if self.idle_seconds and self.per != "key":
+            raise ValueError('idle_seconds goes with per = "key"')
         return self
 
     @property

@@ -1,14 +1,22 @@
 """The shards that this instance owns, and the schedule of their checkpoints."""
 
+import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from functools import partial
 
+from stream_ecos.service.background import in_background
+from stream_ecos.service.checkpoints.store import StateError
+from stream_ecos.service.metrics.text import key_text
 from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.settings import Settings
+from stream_ecos.service.shards.directory import KeyDirectory
 from stream_ecos.service.shards.shard import Shard
-from stream_ecos.service.stages import Partition
+from stream_ecos.service.stages import Key, Partition
 
+log = logging.getLogger(__name__)
 _PACK_SECONDS = 0.01
 
 
@@ -17,6 +25,9 @@ class OwnedShards:
         self.by_number: dict[int | None, Shard] = {}
         self._settings = settings
         self._store = store
+        self._directory = KeyDirectory(settings.checkpoint.state)
+        self._looking: Future[None] | None = None
+        self._looked_at = -math.inf
 
     def __iter__(self) -> Iterator[Shard]:
         return iter(list(self.by_number.values()))
@@ -26,7 +37,7 @@ class OwnedShards:
 
     def add(self, shard: Shard) -> None:
         self.by_number[shard.partition] = shard
-        shard.pipeline.keys.home_elsewhere = partial(self._home_elsewhere, shard)
+        shard.pipeline.keys.homes_elsewhere = partial(self._homes_elsewhere, shard)
         self._store.add(shard.models)
 
     def drop(self, shard: Shard) -> None:
@@ -58,6 +69,8 @@ class OwnedShards:
                 shard.begin_checkpoint(queued)
             if shard.continue_checkpoint(confirmed, _PACK_SECONDS):
                 commit(shard.saved)
+        if time.monotonic() - self._looked_at >= max(1, self._settings.checkpoint.every_seconds):
+            self.look_around()
 
     def _due(self, shard: Shard) -> bool:
         """One shard at a time holds a second copy of its changed models, until the write begins."""
@@ -66,6 +79,36 @@ class OwnedShards:
             return False
         return not any(other.draft and other.models.packing for other in self)
 
-    def _home_elsewhere(self, shard: Shard, key: bytes) -> str | None:
-        homes = (other for other in self if key in other.models.keys and not other.repartitioned)
-        return next((home.name for home in homes if home is not shard), None)
+    def look_around(self) -> Future[None]:
+        """Learn, in the background, where the keys of all instances have their models."""
+        if self._looking is None or self._looking.done():
+            self._looking, self._looked_at = in_background(self._look_around), time.monotonic()
+        return self._looking
+
+    def _look_around(self) -> None:
+        if not any(shard.has_siblings for shard in self):
+            return
+        try:
+            self._directory.refresh()
+        except StateError as error:
+            return log.warning("Cannot see which keys the other partitions have: %s", error)
+        for shard in self:
+            keys, homes = shard.pipeline.keys, self._directory.homes([*shard.models.keys])
+            disowned = {
+                key: home for key, home in homes.items() if key is not None and home < (shard.partition or 0)
+            }
+            for key in disowned.keys() - keys.disowned.keys():
+                log.warning(
+                    "Key %r has come in partitions %d and %d, and has a model in each. Only the first goes on: "
+                    "partition all alike, by key",
+                    *(key_text(key), disowned[key], shard.partition),
+                )
+            keys.disowned = disowned
+
+    def _homes_elsewhere(self, shard: Shard, keys: list[Key]) -> dict[Key, int]:
+        """Our own shards are known as they are now, and the others as they were last saved."""
+        homes = {key: home for key, home in self._directory.homes(keys).items() if home not in self.by_number}
+        for other in self:
+            if other is not shard and other.partition is not None and not other.repartitioned:
+                homes |= dict.fromkeys(filter(other.models.keys.__contains__, keys), other.partition)
+        return homes

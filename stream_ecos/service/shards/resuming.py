@@ -43,18 +43,24 @@ def check_identity(manifest: Manifest, settings: Settings) -> None:
             )
 
 
+def changed_parameters(manifest: Manifest, settings: Settings) -> list[str]:
+    """Spelling out a default is no change, unless it overrides a base model's."""
+    defaults = {} if settings.model.base else LEARNERS[settings.model.learner].defaults
+    before, now = defaults | manifest.parameters, defaults | settings.model.parameters
+    return [name for name in before | now if before.get(name) != now.get(name)]
+
+
 def apply_settings(manifest: Manifest, settings: Settings, accepted: Collection[Accept]) -> None:
     if manifest.label_field != (field := settings.records.label_field):
         cause = f"records.label_field is {field!r}, but the checkpoint has learned {manifest.label_field!r}"
         Accept.CHANGED_SETTINGS.demand(accepted, cause, "keep the model and take this for the same label")
         manifest.label_field = field
-    defaults = LEARNERS[settings.model.learner].defaults
-    if defaults | manifest.parameters != defaults | settings.model.parameters:
+    if changed_parameters(manifest, settings):
         Accept.CHANGED_SETTINGS.demand(
             accepted,
             f"model.parameters is {settings.model.parameters}, but the checkpoint was made with "
             f"{manifest.parameters}",
-            "leave saved models with their own parameters and give these to new ones only",
+            "give the changed ones to every model, which keeps what it has learned",
         )
         manifest.parameters = settings.model.parameters
     for aspect, name in (("width", "vector_length"), ("label_type", "label_type")):

@@ -12,9 +12,7 @@ from stream_ecos.service.models.shard import ShardModels
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.stages import Key, Matched, Receipt, Rows
-from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tickets import Ticket
-from stream_ecos.tuning.tuner import Tuner
 
 Batch = TypeVar("Batch", Rows, Matched)
 
@@ -81,7 +79,7 @@ class Serving:
         """Answer one record as if the `earlier` ones that agree with it had been learned, but change no model."""
 
         def step(live: LiveModel, _: Rows) -> tuple[Answers, list[Ticket]]:
-            scratch = LiveModel(Tuner(live.model.copy(), TuningSettings(enabled=False)))
+            scratch = LiveModel(live.model.copy())
             for other in earlier:
                 alike = other.width == rows.width and rows.label_type in (None, other.label_type)
                 if alike and self.keys_of(other)[0] == self.keys_of(rows)[0]:
@@ -146,13 +144,13 @@ class Serving:
                 raise Rejection(Reason.TOO_MANY_CLASSES, detail)
 
     def _serve(self, live: LiveModel, rows: Rows, with_tickets: bool) -> tuple[Answers, list[Ticket]]:
-        served = live.tuner.serve(rows.values, rows.labels, self._groups(rows), rows.weights, self.options)
+        served = live.serve(rows.values, rows.labels, self._groups(rows), rows.weights, self.options)
         answers = Answers(served.predictions, served.probabilities, served.classes, extras=served.extras)
         return answers, served.tickets() if with_tickets else []
 
     def _learn_late(self, live: LiveModel, matched: Matched) -> tuple[Answers, list[Ticket]]:
         tickets, groups = tickets_in(matched.receipts), self._groups(matched)
-        return live.tuner.learn_late(matched.values, matched.labels, tickets, groups, matched.weights), []
+        return live.learn_late(matched.values, matched.labels, tickets, groups, matched.weights), []
 
 
 def _positions(keys: list[Key]) -> list[range | list[int]]:

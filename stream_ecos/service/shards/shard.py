@@ -8,7 +8,9 @@ from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
+from stream_ecos.errors import InputError
 from stream_ecos.service.background import in_background
 from stream_ecos.service.checkpoints.catalogue import Catalogue
 from stream_ecos.service.checkpoints.history import Checkpoints, shard_name
@@ -21,12 +23,14 @@ from stream_ecos.service.labels.migration import migrate
 from stream_ecos.service.labels.store import JoinDraft, WaitingStore
 from stream_ecos.service.models.learners import label_type_of
 from stream_ecos.service.models.shard import ShardModels
+from stream_ecos.service.settings import StateConflict
 from stream_ecos.service.settings.label import with_type
 from stream_ecos.service.shards.admission import Admission
 from stream_ecos.service.shards.pipeline import Context, Pipeline
 from stream_ecos.service.shards.resuming import (
     apply_settings,
     apply_survey,
+    changed_parameters,
     check_identity,
     demand_fresh_start,
     lost_state,
@@ -69,14 +73,25 @@ class Shard:
         self._manifest = copy.deepcopy(manifest)
         apply_settings(self._manifest, settings, context.accepted)
         self._moved = self._manifest != manifest
+        if manifest.latest is None:
+            self._manifest.latest = round(1000 * manifest.written)
         self._survey: Survey | None = None
         self._unsaved_since: float | None = None
         catalogue = Catalogue(checkpoints, manifest, verify=settings.checkpoint.keep)
         self.admission = Admission(self._manifest.shape, context.decoder.decode)
         self.models = ShardModels(catalogue, context.first_model, settings, lambda: monitor.key_scores)
+        self._configure(changed_parameters(manifest, settings))
         self.join = self._open_join()
         self.backlog = Backlog((), None)
         self.pipeline = Pipeline(context, self.admission, self.join, self.models)
+
+    def _configure(self, names: list[str]) -> None:
+        first = self._context.first_model.parameters
+        try:
+            if changed := {name: first[name] for name in names if name in first}:
+                self.models.configure(changed)
+        except InputError as error:
+            raise StateConflict(f"model.parameters cannot be given to the saved models: {error}") from error
 
     def _open_join(self) -> Join:
         context, manifest, folder = self._context, self._manifest, self.checkpoints.folder
@@ -133,12 +148,20 @@ class Shard:
     def repartitioned(self) -> bool:
         return self._manifest.repartitioned
 
+    @property
+    def has_siblings(self) -> bool:
+        """Whether other shards share the topic's keys with this one."""
+        progress = self._manifest.topics.get(self._manifest.identity.topic)
+        return self.partition is not None and (progress is None or progress.partitions > 1)
+
     def follow(self, survey: Survey) -> bool:
         """Take in the broker's view of the topics. Returns whether the partitions to read have changed."""
         self._survey = survey
         changed = apply_survey(self._manifest, self.partition, survey, self._context.accepted)
         shards = 1 if self.partition is None else survey.topics[self._manifest.identity.topic].partitions
         self.join.share_limits(shards)
+        if not self._manifest.generation and not self._manifest.origins:
+            self._manifest.origins = {name: dict(one.offsets) for name, one in self._manifest.topics.items()}
         if changed:
             self._moved, self.checkpointed_at = True, -math.inf
         return changed
@@ -162,7 +185,12 @@ class Shard:
     def consume(self, messages: list[Message]) -> None:
         """Process the next records of the shard's partitions."""
         self.join.in_order = self.backlog.whole
-        self.pipeline.process(messages)
+        manifest, wanted = self._manifest, messages
+        for span in manifest.skips:
+            wanted = span.without(wanted)
+        self.pipeline.process(wanted)
+        self._context.monitor.count("skipped", len(messages) - len(wanted))
+        manifest.latest = max(manifest.latest or 0, *map(attrgetter("timestamp"), messages))
         self._unsaved_since = self._unsaved_since or time.monotonic()
         for partition, offset in self.backlog.remove(messages).items():
             self.move_to(partition, offset + 1)
@@ -227,9 +255,4 @@ class Shard:
 
 
 def _offsets(manifest: Manifest, topics: list[str]) -> dict[Partition, int]:
-    return {
-        (topic, number): offset
-        for topic, progress in manifest.topics.items()
-        if topic in topics
-        for number, offset in progress.offsets.items()
-    }
+    return {partition: offset for partition, offset in manifest.offsets.items() if partition[0] in topics}

@@ -127,4 +127,4 @@ def test_a_crafted_checkpoint_is_refused_or_works(saved, data):
         live = LiveModel.decode(crafted(data, model), given_settings.optimiser)
     except StateError:
         return
-    assert len(live.tuner.serve(np.eye(4), ["a", "b", None, "new"]).predictions) == 4
+    assert len(live.steered.serve(np.eye(4), ["a", "b", None, "new"]).predictions) == 4

@@ -141,7 +141,7 @@ def test_a_poll_stops_at_the_record_whose_model_has_no_room_or_time(tmp_path):
         Bench(tmp_path, model__per="key", model__max_megabytes=1).feed(RECORDS[:6], keys[:6]).shard.models
     )
     assert models.bring(keys, deadline=0) == 6
-    assert models.bring(keys, deadline=math.inf) == 16
+    assert models.bring(keys, deadline=math.inf) == 48
 
 
 def test_records_that_do_not_fit_the_base_model_are_refused(tmp_path):
