@@ -23,6 +23,9 @@ class AnswerOptions:
 
 PLAIN = AnswerOptions()
 
+Answer = tuple[Any, list[Any], list[float], dict[str, float] | None]
+"""`Answers` for one row: the prediction, the classes (do not change them), their probabilities, and the extras."""
+
 
 @dataclass(slots=True)
 class Answers:
@@ -36,6 +39,10 @@ class Answers:
     """Empty for a task without classes."""
     extras: dict[str, np.ndarray] | None = field(default=None, kw_only=True)
     """A float for each row under each name, such as `low`, `high` and `novelty`. NaN is no value."""
+
+    def first(self) -> Answer:
+        extras = {name: float(column[0]) for name, column in self.extras.items()} if self.extras else None
+        return self.predictions[0], self.classes, self.probabilities[0].tolist(), extras
 
     def take(self, rows: Any) -> Self:
         """The answers at a slice, at a list of positions, or where a mask is true."""

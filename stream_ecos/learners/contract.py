@@ -1,13 +1,16 @@
 """All that the tuner, the daemon and the commands need of a model, whichever network is inside."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers
+from stream_ecos.learners.answers import PLAIN, Answer, AnswerOptions, Answers
 from stream_ecos.learners.breeding import Breeding, Progress, Result
 from stream_ecos.learners.tasks import Task
+
+if TYPE_CHECKING:
+    from stream_ecos.rows import Reading
 
 __all__ = ["Answers", "Learner", "Numbers", "Rows"]
 
@@ -27,6 +30,11 @@ class Learner(Protocol):
     """
 
     task: ClassVar[Task]
+    reading: "Reading"
+    """How it reads a row: the fields' kinds, notes on them, and counts of what went wrong.
+
+    Of all that it holds, only `max_columns` may be set from outside.
+    """
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -65,6 +73,9 @@ class Learner(Protocol):
         options: AnswerOptions = PLAIN,
     ) -> Answers:
         """Answer each row in turn, then learn it unless its label is None."""
+
+    def serve_one(self, x: Any, label: Any, weight: float = 1.0, options: AnswerOptions = PLAIN) -> Answer:
+        """`serve` for one row, a dict or a 1-D array, at a fraction of the overhead."""
 
     def learn(
         self, rows: Rows, labels: Sequence[Any], weights: Numbers | None = None, delays: Numbers | None = None

@@ -1,32 +1,33 @@
 """The base of every family's river estimators: parameters, reading, batches, threads and state."""
 
 import abc
-import struct
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from river import base
 
 from stream_ecos.errors import InputError
-from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers, joined
+from stream_ecos.learners.answers import PLAIN, Answer, AnswerOptions, Answers, joined
+from stream_ecos.learners.classes import NO_CLASSES, Classes, Numbering
 from stream_ecos.learners.contract import Numbers, Rows
-from stream_ecos.learners.examples import Examples, Network, Outputs
+from stream_ecos.learners.examples import Examples, Network, Outputs, rows_of, stacked
 from stream_ecos.learners.explanations import as_text
-from stream_ecos.learners.labels import (
-    MAX_WEIGHT,
-    Labels,
-    as_list,
-    from_json,
-    label_delays,
-    sample_weights,
-    to_json,
-)
+from stream_ecos.learners.labels import MAX_WEIGHT, are_learned, as_list, label_delays, sample_weights
+from stream_ecos.learners.saved import reading_from
 from stream_ecos.learners.tasks import Task
-from stream_ecos.rows.features import Additions, Features, count_rows
+from stream_ecos.rows import Piece, Reading, check_kinds, count_rows, flatten
 
 _SPARE_TEXTS = 4096
+_FLOAT = frozenset([float])
+
+Part = tuple[Outputs, list[Any]]
+"""What the network gave for some rows of a batch, and the classes as they were numbered there."""
+
+
+def _is_plain(weight: Any) -> bool:
+    return type(weight) in (float, int) and 0 < weight <= MAX_WEIGHT
 
 
 class Parameter:
@@ -47,11 +48,17 @@ class Estimator(base.Estimator):
 
     task: ClassVar[Task]
     _fixed_parameters: ClassVar[frozenset[str]] = frozenset()
+    _only_numbers = False
+    """Whether a category must be refused."""
     network: Network
 
-    def _assemble(self, network: Any, features: Features, labels: Labels) -> Self:
-        self.network, self._features, self._labels = network, features, labels
-        self._texts_allowed = len(features.texts) + _SPARE_TEXTS
+    kinds = Parameter()
+
+    def _assemble(self, network: Any, reading: Reading, classes: Classes = NO_CLASSES) -> Self:
+        self.network, self.reading, self._classes = network, reading, classes
+        self._texts_allowed = len(reading.texts) + _SPARE_TEXTS
+        self._width = 0
+        """The columns that the network is known to have room for."""
         self._lock = threading.RLock()
         return self
 
@@ -59,8 +66,8 @@ class Estimator(base.Estimator):
 
     @property
     @abc.abstractmethod
-    def parameters(self) -> dict[str, Any]:
-        """The constructor's arguments, as they are now."""
+    def _network_parameters(self) -> dict[str, Any]:
+        """The constructor's arguments but `kinds`."""
 
     @property
     @abc.abstractmethod
@@ -68,7 +75,13 @@ class Estimator(base.Estimator):
 
     @abc.abstractmethod
     def _configure(self, parameters: dict[str, Any]) -> None:
-        """Take a full set of parameters, or raise `InputError` having changed nothing."""
+        """Take all `_network_parameters`, or raise `InputError` having changed nothing."""
+
+    @abc.abstractmethod
+    def _step(
+        self, row: Piece, target: float, weight: float, into: list[float] | None, delay: int | None
+    ) -> float:
+        """`_run` for one row, which has room reserved. Class probabilities are added to `into`."""
 
     @abc.abstractmethod
     def _run(self, examples: Examples, options: AnswerOptions | None) -> Outputs:
@@ -86,10 +99,10 @@ class Estimator(base.Estimator):
         """The categories that an explanation could show."""
 
     @abc.abstractmethod
-    def _novelty(self, values: Sequence[float]) -> float: ...
+    def _novelty(self, row: Piece) -> float: ...
 
     @abc.abstractmethod
-    def _reasons(self, values: Sequence[float], x: Any) -> dict[str, Any]:
+    def _reasons(self, row: Piece, x: Any) -> dict[str, Any]:
         """All of `explain_one` but the prediction."""
 
     @abc.abstractmethod
@@ -100,18 +113,26 @@ class Estimator(base.Estimator):
     @abc.abstractmethod
     def _network_from(cls, state: dict[str, Any], n_columns: int, n_classes: int) -> Network: ...
 
-    def _check_additions(self, additions: Additions) -> None:
-        """Raise `InputError` for values that this network cannot learn."""
+    @classmethod
+    def _takes_terms(cls, state: dict[str, Any]) -> bool:
+        """Whether the saved network learns from words."""
+        return False
 
     # What a task provides
 
     @abc.abstractmethod
-    def _targets(self, labels: list[Any]) -> tuple[np.ndarray, list[Any]]:
-        """Labels as the network's numbers (NaN for no label), and the classes that are new."""
+    def _numbering(self, labels: list[Any]) -> Numbering:
+        """Labels as the network's numbers. A row whose number is NaN is not learned."""
 
     @abc.abstractmethod
-    def _answers(self, outputs: Outputs, unanswered: int) -> Answers:
-        """The first `unanswered` rows came before anything was learned."""
+    def _target(self, label: Any) -> float | None:
+        """The number of a label that needs no `_numbering`."""
+
+    @abc.abstractmethod
+    def _answer(self, answer: float, classes: list[Any], probabilities: list[float]) -> Answer: ...
+
+    @abc.abstractmethod
+    def _answers(self, outputs: Outputs, classes: list[Any]) -> Answers: ...
 
     @abc.abstractmethod
     def predict_one(self, x: Any, **kwargs: Any) -> Any: ...
@@ -119,11 +140,16 @@ class Estimator(base.Estimator):
     # Parameters and size
 
     @property
+    def parameters(self) -> dict[str, Any]:
+        """The constructor's arguments, as they are now."""
+        return self._network_parameters | {"kinds": self.reading.declared or None}
+
+    @property
     def _mutable_attributes(self) -> set[str]:
         return self.parameters.keys() - self._fixed_parameters
 
     def configure(self, **parameters: Any) -> None:
-        """Change these parameters, and keep what has been learned."""
+        """Change these parameters, and keep what has been learned. A field whose kind changes starts afresh."""
         with self._lock:
             present = self.parameters
             for name, value in parameters.items():
@@ -131,7 +157,11 @@ class Estimator(base.Estimator):
                     raise InputError(f"{type(self).__name__} has no parameter {name!r}")
                 if name in self._fixed_parameters and value != present[name]:
                     raise InputError(f"a model's {name} cannot change: make a new model")
-            self._configure(present | parameters)
+            kinds = check_kinds(parameters.get("kinds", present["kinds"]))
+            self._configure({name: parameters.get(name, present[name]) for name in self._network_parameters})
+            if kinds != self.reading.declared:
+                for column in self.reading.declare(kinds):
+                    self._clear_column(column)
 
     @property
     def n_nodes(self) -> int:
@@ -139,109 +169,179 @@ class Estimator(base.Estimator):
 
     @property
     def nbytes(self) -> int:
-        return self.network.nbytes + 100 * (len(self._features.names) + len(self._features.texts))
+        return self.network.nbytes + self.reading.nbytes
 
     @property
     def classes(self) -> list[Any]:
-        """The labels learned, in order of arrival. A regressor has none."""
-        return list(self._labels.classes)
+        """The labels known, in order of arrival. A regressor has none."""
+        return self._classes.labels[:]
 
     @property
     def feature_names(self) -> list[Any]:
-        """The features learned. An array's columns are named 0, 1, ..."""
-        return list(self._features.names)
+        """The features that have a column. An array's columns are named 0, 1, ..."""
+        return [name for name in self.reading.names if name is not None]
+
+    @property
+    def feature_kinds(self) -> dict[Any, str]:
+        """How each field is read: as a number, category, time or text, or not at all."""
+        return self.reading.kinds
 
     # One row
 
-    def _read(self, x: Any) -> list[float]:
-        return self._features.read(x, Additions(), learning=False)
-
     def _answer_one(self, x: Any, probabilities: list[float] | None = None) -> float:
-        if type(x) is dict:
-            try:
-                return self.network.step(self._features.pick(x), 0.0, 0.0, probabilities)
-            except (KeyError, struct.error):
-                pass
-        return self.network.step(self._read(x), 0.0, 0.0, probabilities)
+        return self._step(self.reading.one(x, False), 0.0, 0.0, probabilities, None)
 
-    def _learn_one(self, x: Any, y: Any, w: float, target: float | None) -> None:
-        """`target` is `y` as a number, if that is known."""
-        features = self._features
-        new_classes: list[Any] = []
-        if target is None or type(w) is not float or not 0 < w <= MAX_WEIGHT:
-            w = float(sample_weights(w, 1)[0])
-            (target,), new_classes = self._targets([y])
-            if not w or target != target:
-                self._answer_one(x)
-                return
-        elif type(x) is dict and len(x) == len(features.names):
-            try:
-                self.network.step(features.pick(x), target, w)
-                return
-            except (KeyError, struct.error):
-                pass
-        additions = Additions()
-        values = features.read(x, additions, learning=True)
-        self._check_additions(additions)
-        self._accept(additions, new_classes)
-        self.network.step(values, target, w)
+    def learn_one(self, x: Any, y: Any, w: float = 1.0, *, delay: int | None = None) -> None:
+        """Learn a row with sample weight `w`. A label of None or NaN teaches nothing.
+
+        `delay` is how many rows have been learned since this one was answered, if that is known.
+        """
+        with self._lock:
+            if (target := self._target(y)) is not None and _is_plain(w) and (delay is None or delay >= 0):
+                self._learn_one(x, target, w, None, delay)
+            elif isinstance(x, Mapping):
+                self._pass([x], [y], [w], None if delay is None else [delay], None)
+            else:
+                raise InputError(
+                    f"expected one row as a dict of feature name to value, not a {type(x).__name__}"
+                )
+
+    def _learn_one(
+        self, x: Any, target: float, w: float, into: list[float] | None, delay: int | None
+    ) -> float:
+        if self._only_numbers and not (type(x) is dict and _FLOAT.issuperset(map(type, x.values()))):
+            self._refuse_categories([x], np.ones(1, bool))
+        row = self.reading.one(x, True)
+        if row.cells.shape[1] > self._width:
+            self._width = row.cells.shape[1]
+            self.network.reserve(self._width, len(self._classes.labels))
+        answer = self._step(row, target, w, into, delay)
+        if row.clear or len(self.reading.texts) > self._texts_allowed:
+            self._tidy(row)
+        return answer
+
+    def serve_one(self, x: Any, label: Any, weight: float = 1.0, options: AnswerOptions = PLAIN) -> Answer:
+        x = dict(enumerate(x.tolist())) if type(x) is np.ndarray else x
+        with self._lock:
+            target, classes, into = self._target(label), self._classes.labels, list[float]()
+            if not (options.novelty or options.coverage) and self.n_learned:
+                if target is not None and _is_plain(weight):
+                    return self._answer(self._learn_one(x, target, weight, into, None), classes, into)
+                if label is None and self.task.supervised:
+                    return self._answer(self._answer_one(x, into), classes, into)
+            return self.serve([x], [label], [weight], options).first()
 
     # Batches
 
-    def _accept(self, additions: Additions, new_classes: list[Any]) -> None:
-        if additions.texts and len(self._features.texts) > self._texts_allowed:
-            self._features.texts = self._texts_in_use()
-            self._texts_allowed = 2 * len(self._features.texts) + _SPARE_TEXTS
-        self._features.accept(additions)
-        self._labels.accept(new_classes)
-        if additions.names or new_classes:
-            self.network.reserve(len(self._features.names), len(self._labels.classes))
+    def _refuse_categories(self, rows: Any, learned: np.ndarray) -> None:
+        if not (isinstance(rows, np.ndarray) and rows.dtype.kind in "fiub"):
+            probe = self.reading.copy()
+            for _ in probe.many(rows, learned):
+                if names := [name for name, kind in probe.kinds.items() if kind == "category"]:
+                    raise InputError(f"the paper's rules take numbers, not categories such as {names[0]!r}")
+
+    def _tidy(self, piece: Piece) -> None:
+        for column in piece.clear:
+            self._clear_column(column)
+        if len(self.reading.texts) > self._texts_allowed:
+            self.reading.texts = self._texts_in_use()
+            self._texts_allowed = 2 * len(self.reading.texts) + _SPARE_TEXTS
 
     def _texts_in_use(self) -> dict[int, str]:
-        texts = self._features.texts
+        texts = self.reading.texts
         return {code: texts[code] for code in self._codes_in_use() if code in texts} if texts else {}
 
-    def _checked(self, rows: Any, labels: Any, w: Any, delays: Any) -> tuple[Examples, Additions, list[Any]]:
+    def _checked(self, rows: Any, labels: Any, w: Any) -> tuple[Iterator[Piece], Numbering, np.ndarray]:
+        """All refusals happen here. Nothing changes until the pieces are taken."""
         labels = as_list(labels, "labels")
         weights = sample_weights(w, len(labels))
         if w is not None and not weights.all():
             labels = [label if weight else None for label, weight in zip(labels, weights, strict=True)]
-        targets, new_classes = self._targets(labels)
-        weights[np.isnan(targets)] = 0.0
-        values, additions = self._features.matrix(rows, weights > 0)
-        self._check_additions(additions)
-        return Examples(values, targets, weights, label_delays(delays, len(labels))), additions, new_classes
+        numbering = self._numbering(labels)
+        weights[np.isnan(numbering.targets)] = 0.0
+        if self._only_numbers:
+            self._refuse_categories(rows, weights > 0)
+        return self.reading.many(rows, weights > 0), numbering, weights
 
     def check(self, rows: Any, labels: Any, w: Any = None) -> None:
         """Raise the `InputError` that learning these rows would, and change nothing."""
         with self._lock:
-            self._checked(rows, labels, w, None)
+            self._checked(rows, labels, w)
+
+    def _pass(self, rows: Any, labels: Any, w: Any, delays: Any, options: AnswerOptions | None) -> list[Part]:
+        """Run a batch through the network, stopping wherever a column is cleared or classes are dropped."""
+        pieces, (targets, spans, classes), weights = self._checked(rows, labels, w)
+        delays, parts, waiting = label_delays(delays, len(weights)), [], spans[::-1]
+        self._classes = classes
+        for piece in pieces:
+            start = piece.start
+            while start < piece.stop:
+                span = waiting[-1]
+                own = slice(start, stop := min(piece.stop, span.stop))
+                cells, terms = rows_of(piece, start, stop)
+                examples = Examples(
+                    cells,
+                    targets[own],
+                    weights[own],
+                    None if delays is None else delays[own],
+                    terms,
+                    len(span.labels),
+                )
+                parts.append((self._run(examples, options), span.labels))
+                if (start := stop) == span.stop and waiting.pop().dropped:
+                    self._drop_outputs(span.dropped)
+                    self._width = 0
+            self._tidy(piece)
+        return parts or self._recall([], options)
+
+    def _recall(self, rows: Any, options: AnswerOptions | None) -> list[Part]:
+        parts, labels = [], self._classes.labels
+        for piece in list(self.reading.many(rows)) or [Piece(0, 0, *stacked([], self.reading.width))]:
+            nothing = np.zeros(len(piece.cells))
+            examples = Examples(piece.cells, nothing, nothing, None, piece.terms, len(labels))
+            parts.append((self._run(examples, options), labels))
+        return parts
 
     def encode(self, rows: Any, labels: Any, w: Any = None, delays: Any = None) -> Examples:
-        """The batch in the network's numbers. The network must then learn these rows in this order."""
-        examples, additions, new_classes = self._checked(rows, labels, w, delays)
-        self._accept(additions, new_classes)
-        return examples
+        """A whole batch in the numbers that the model will have after it, for a search on a copy of the model.
 
-    def _served(self, examples: Examples, options: AnswerOptions) -> Answers:
-        if options.novelty and len(examples.values) > 1:
-            return joined(
-                [self._served(examples.cut(i, i + 1), options) for i in range(len(examples.values))]
-            )
-        unanswered = 0 if self.n_learned else int(np.append(examples.weights, 1).astype(bool).argmax()) + 1
-        novelty = [self._novelty(row.tolist()) for row in examples.values] if options.novelty else None
-        answers = self._answers(self._run(examples, options), min(unanswered, len(examples.values)))
-        if novelty is not None:
-            answers.extras = (answers.extras or {}) | {"novelty": np.array(novelty)}
+        The model takes those numbers, and its network should then learn these rows. A row whose class would be
+        dropped on the way has no weight.
+        """
+        pieces, numbering, weights = self._checked(rows, labels, w)
+        taken, targets, before = list(pieces), numbering.targets, self._classes.labels
+        self._classes = numbering.classes
+        values, terms = stacked(taken, self.reading.width)
+        for piece in taken:
+            for column in piece.clear:
+                values[: piece.stop, column] = np.nan
+                if column < taken[0].cells.shape[1]:
+                    self.network.reserve(column + 1, len(before))
+                    self._clear_column(column)
+        n_known = len(before)
+        for span in numbering.spans[:-1]:
+            past = targets[: span.stop]
+            past[np.isin(past, span.dropped)] = np.nan
+            past -= np.searchsorted(span.dropped, past)
+            if known := [number for number in span.dropped if number < n_known]:
+                self._drop_outputs(known)
+                n_known -= len(known)
+        weights[np.isnan(targets)] = 0.0
+        self.network.reserve(self.reading.width, n_classes := len(self._classes.labels))
+        return Examples(values, targets, weights, label_delays(delays, len(weights)), terms, n_classes)
+
+    def _served(self, parts: list[Part], unanswered: int) -> Answers:
+        """The first `unanswered` rows came before anything was learned."""
+        answers = joined([self._answers(*part) for part in parts])
+        if unanswered := min(unanswered, len(answers.predictions)):
+            answers.predictions[:unanswered] = [None] * unanswered
+            for name in (answers.extras or {}).keys() - {"novelty"}:
+                answers.extras[name][:unanswered] = np.nan  # type: ignore[index]
         return answers
-
-    def _unlabelled(self, rows: Any) -> Examples:
-        nothing = np.zeros(count_rows(rows))
-        return Examples(self._features.matrix(rows)[0], nothing, nothing)
 
     def answer(self, rows: Rows, options: AnswerOptions = PLAIN) -> Answers:
         with self._lock:
-            return self._served(self._unlabelled(rows), options)
+            return self._served(self._recall(rows, options), 0 if self.n_learned else count_rows(rows))
 
     def serve(
         self,
@@ -251,61 +351,69 @@ class Estimator(base.Estimator):
         options: AnswerOptions = PLAIN,
     ) -> Answers:
         with self._lock:
-            return self._served(self.encode(rows, labels, weights), options)
+            empty = not self.n_learned
+            parts = self._pass(rows, labels, weights, None, options)
+            first = [*are_learned(labels, weights), True].index(True) + 1 if empty else 0
+            return self._served(parts, first if self.task.supervised else empty)
 
     def learn(
         self, rows: Rows, labels: Sequence[Any], weights: Numbers | None = None, delays: Numbers | None = None
     ) -> None:
         with self._lock:
-            self._run(self.encode(rows, labels, weights, delays), None)
+            self._pass(rows, labels, weights, delays, None)
 
-    def _recall_many(self, X: Any, options: AnswerOptions | None = None) -> Outputs:
-        self.check_fits(X)
-        return self._run(self._unlabelled(X), options)
-
-    def _test_then_train(self, X: Any, y: Any, w: Any) -> np.ndarray:
-        if not hasattr(X, "columns"):
+    def _recall_many(self, X: Any, options: AnswerOptions | None = None) -> list[Part]:
+        with self._lock:
             self.check_fits(X)
-        return self._run(self.encode(X, y, w), None).answers
+            return self._recall(X, options)
+
+    def _test_then_train(self, X: Any, y: Any, w: Any) -> list[Part]:
+        with self._lock:
+            if not hasattr(X, "columns"):
+                self.check_fits(X)
+            return self._pass(X, y, w, None, None)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a frame, a 2-D array or a list of dicts, exactly as `learn_one` would in turn."""
-        with self._lock:
-            self._test_then_train(X, y, w)
+        self._test_then_train(X, y, w)
 
     def check_fits(self, X: Any) -> None:
         """Raise `InputError` for an array or frame that cannot be meant for this model's features."""
-        self._features.check_fits(X)
+        self.reading.check_fits(X)
 
     # Forgetting
 
     def forget_class(self, label: Any) -> bool:
         """Never answer this class again, unless it is learned anew. False if it was not known."""
         with self._lock:
-            if label not in self._labels.index:
+            if label not in self._classes.labels:
                 return False
-            self._drop_outputs(self._labels.remove([label]))
+            self._drop_outputs([self._classes.labels.index(label)])
+            self._classes, self._width = self._classes.without(label), 0
             return True
 
     def forget_feature(self, name: Hashable) -> bool:
-        """Drop what was learned from this feature. False if it was not known."""
+        """Drop what was learned from this feature, and from all that is nested under it. False if it was not known."""
         with self._lock:
-            if name not in self._features.names:
-                return False
-            self._clear_column(self._features.names.index(name))
-            return True
+            columns = self.reading.forget(name)
+            for column in columns or ():
+                self._clear_column(column)
+            return columns is not None
 
     # Explanations
 
     def novelty_one(self, x: Any) -> float:
         """How far `x` is from every node: 0 on a node, 0.5 as far as rows usually are, and toward 1 beyond."""
         with self._lock:
-            return self._novelty(self._read(x))
+            return self._novelty(self.reading.one(x, False))
 
     def explain_one(self, x: Any) -> dict[str, Any]:
         """The prediction, its novelty, and the nodes and features behind it, as plain data."""
         with self._lock:
-            return {"prediction": self.predict_one(x), **self._reasons(self._read(x), x)}
+            prediction, kinds = self.predict_one(x), self.reading.kinds
+            flat = flatten(x, {str(name) for name, kind in kinds.items() if kind == "ignore"})
+            values = {name: flat.get(name, flat.get(str(name))) for name in kinds}
+            return {"prediction": prediction, **self._reasons(self.reading.one(x, False), values)}
 
     def debug_one(self, x: Any) -> str:
         """`explain_one` as text."""
@@ -316,8 +424,9 @@ class Estimator(base.Estimator):
     def copy(self) -> Self:
         """An independent model with all that this one has learned; river's `clone` starts afresh."""
         with self._lock:
-            features, labels = Features(self._features.names, self._features.texts), self._labels.copy()
-            return object.__new__(type(self))._assemble(self.network.copy(), features, labels)
+            return object.__new__(type(self))._assemble(
+                self.network.copy(), self.reading.copy(), self._classes
+            )
 
     def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
         if not include_attributes:
@@ -331,25 +440,20 @@ class Estimator(base.Estimator):
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            return self._network_state() | {
-                "features": self._features.names,
-                "categories": list(self._texts_in_use().items()),
-                "classes": self._labels.classes,
-            }
+            reading = self.reading.copy()
+            reading.texts = self._texts_in_use()
+            return self._network_state() | {"reading": reading, "classes": self._classes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        names, classes = state["features"], state["classes"]
-        if len(set(names)) < len(names) or len(set(classes)) < len(classes):
-            raise ValueError("it names a feature or a class twice")
-        features = Features(names, {int(code): str(text) for code, text in state["categories"]})
-        self._assemble(self._network_from(state, len(names), len(classes)), features, Labels(classes))
+        reading, classes = state["reading"], state["classes"]
+        self._assemble(self._network_from(state, reading.width, len(classes.labels)), reading, classes)
 
     def to_state(self) -> dict[str, Any]:
         state = self.__getstate__()
-        return state | {key: list(map(to_json, state[key])) for key in ("features", "classes")}
+        return state | {"reading": state["reading"].to_state(), "classes": state["classes"].to_state()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        model = object.__new__(cls)
-        model.__setstate__(state | {key: list(map(from_json, state[key])) for key in ("features", "classes")})
+        model, reading = object.__new__(cls), reading_from(state["reading"], cls._takes_terms(state))
+        model.__setstate__(state | {"reading": reading, "classes": Classes.from_state(state["classes"])})
         return model

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -10,7 +10,6 @@ import numpy as np
 
 from stream_ecos.errors import InputError
 
-MAX_CLASSES = 10_000
 MAX_WEIGHT = 1e15
 _INFINITE = math.inf, -math.inf
 
@@ -20,6 +19,12 @@ def is_label(value: Any) -> bool:
     return (
         value is not None and type(value).__name__ != "NAType" and value == value and value not in _INFINITE
     )
+
+
+def are_learned(labels: Iterable[Any], weights: Iterable[float] | None) -> list[bool]:
+    if weights is None:
+        return list(map(is_label, labels))
+    return [weight > 0 and is_label(label) for label, weight in zip(labels, weights, strict=True)]
 
 
 def as_list(column: Any, what: str) -> list[Any]:
@@ -76,53 +81,6 @@ def regression_targets(targets: list[Any]) -> np.ndarray:
     except OverflowError:
         raise InputError("a regression target is too large for a float") from None
     return np.where(np.isfinite(values), values, math.nan)
-
-
-class Labels:
-    """The classes that a model has learned, numbered in order of arrival. None and NaN mean no label."""
-
-    def __init__(self, classes: Iterable[Hashable] = ()) -> None:
-        self.classes: list[Any] = []
-        self.index: dict[Hashable, float] = {}
-        self.accept(list(classes))
-
-    def accept(self, new: list[Any]) -> None:
-        if new:
-            self.index.update((label, float(number)) for number, label in enumerate(new, len(self.classes)))
-            self.classes = self.classes + new
-
-    def remove(self, labels: Iterable[Hashable]) -> list[int]:
-        """Forget these classes, renumber the others, and return the numbers that the forgotten ones had."""
-        numbers = sorted(int(self.index.pop(label)) for label in labels)
-        self.classes = [label for label in self.classes if label in self.index]
-        self.index = {label: float(number) for number, label in enumerate(self.classes)}
-        return numbers
-
-    def copy(self) -> "Labels":
-        return Labels(self.classes)
-
-    def numbers(self, labels: list[Any], most: int) -> tuple[np.ndarray, list[Any]]:
-        """Each label's number (NaN for no label), and the new classes that `accept` must be given first."""
-        try:
-            distinct = dict.fromkeys(labels, math.nan)
-        except TypeError as error:
-            raise InputError(f"a label must be a string, number or bool ({error})") from None
-        new: list[Any] = []
-        for label in distinct:
-            if label in self.index:
-                distinct[label] = self.index[label]
-            elif is_label(label):
-                if len(self.classes) + len(new) >= most:
-                    raise InputError(f"label {label!r} would be one more than the limit of {most:,} classes")
-                distinct[label] = len(self.classes) + len(new)
-                new.append(label.item() if isinstance(label, np.generic) else label)
-            elif isinstance(label, float | np.floating) and math.isinf(label):
-                raise InputError("a label cannot be infinite")
-        return np.fromiter(map(distinct.__getitem__, labels), np.float64, len(labels)), new
-
-    def decode(self, class_numbers: np.ndarray) -> np.ndarray:
-        """An object array of labels, with None for -1."""
-        return np.fromiter([*self.classes, None], object)[class_numbers.astype(np.int64)]
 
 
 def to_json(name: Any) -> Any:

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 from stream_ecos.rbf.explain import in_units, texts_among
 from stream_ecos.rbf.network import RBFNetwork
 from stream_ecos.rbf.space import CATEGORY
-from stream_ecos.rbf.tables import dense, is_mixed_frame, raw_values
-from stream_ecos.rows.features import Features
+from stream_ecos.rbf.tables import dense, is_mixed_frame, raw_values, reading_of
+from stream_ecos.rows import Reading
 
 _MATRIX = {"dtype": np.float64, "order": "C", "ensure_all_finite": False, "force_writeable": True}
 
@@ -22,18 +22,18 @@ class CentroidClassifier(ClassifierMixin, BaseEstimator):
 
     random_state: Any
     network_: RBFNetwork
-    _texts: dict[int, str] | None
-    """The categories in use, by code. None if the fit saw only numbers: text is then an error."""
+    _reading: Reading | None
+    """None if the fit saw only numbers: text is then an error."""
 
     def _fit(self, matrix: np.ndarray, labels: np.ndarray, seed: int) -> RBFNetwork:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any) -> Self:
         """Place the centroids and solve the output layer."""
-        texts = None
+        reading = None
         if is_mixed_frame(X):
             validate_data(self, X, y, skip_check_array=True)
-            X, texts = raw_values(X)
+            X = raw_values(X, reading := reading_of(X))
             X, y = check_X_y(X, y, estimator=self, **_MATRIX)
         else:
             X, y = validate_data(self, dense(X), y, **_MATRIX)
@@ -42,7 +42,9 @@ class CentroidClassifier(ClassifierMixin, BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         self.network_ = self._fit(X, labels, seed)
         self.classes_ = classes
-        self._texts = texts and texts_among(self.network_.space.table[:, CATEGORY], texts)
+        if reading is not None:
+            reading.texts = texts_among(self.network_.space.table[:, CATEGORY], reading.texts)
+        self._reading = reading
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -58,7 +60,9 @@ class CentroidClassifier(ClassifierMixin, BaseEstimator):
     @property
     def centroids_(self) -> np.ndarray:
         """A row for each centroid, in the units of `X`. A column that never varied is NaN."""
-        columns = in_units(self._network, Features(range(self.n_features_in_), self._texts), slice(None))
+        network = self._network
+        texts = self._reading.texts if self._reading else {}
+        columns = in_units(network, list(range(self.n_features_in_)), texts, slice(None))
         return np.column_stack(list(columns.values()))
 
     @property
@@ -79,10 +83,10 @@ class CentroidClassifier(ClassifierMixin, BaseEstimator):
 
     def _matrix(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "network_")
-        if self._texts is None or not is_mixed_frame(X):
+        if self._reading is None or not is_mixed_frame(X):
             return validate_data(self, dense(X), reset=False, **_MATRIX)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return check_array(raw_values(X)[0], estimator=self, **_MATRIX)
+        return check_array(raw_values(X, self._reading), estimator=self, **_MATRIX)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

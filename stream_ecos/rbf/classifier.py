@@ -9,6 +9,7 @@ import numpy as np
 import stream_ecos
 from stream_ecos.errors import InputError
 from stream_ecos.learners.breeding import Generation
+from stream_ecos.learners.saved import reading_from
 from stream_ecos.rbf.base import CentroidClassifier
 from stream_ecos.rbf.fitting import Search, fit_evolved, require_integer
 from stream_ecos.rbf.network import STATE_VERSION, RBFNetwork, require_version
@@ -106,7 +107,7 @@ class GARBFClassifier(CentroidClassifier):
                 "class_type": self.classes_.dtype.str,
                 "features": self.n_features_in_,
                 "names": list(getattr(self, "feature_names_in_", [])),
-                "categories": None if self._texts is None else list(self._texts.items()),
+                "reading": self._reading and self._reading.to_state(),
                 "history": [astuple(generation) for generation in self.history_],
             }
         return state
@@ -126,7 +127,6 @@ class GARBFClassifier(CentroidClassifier):
             model.network_ = RBFNetwork.from_state(
                 fitted["network"], model.n_features_in_, len(model.classes_)
             )
-            pairs = fitted["categories"]
-            model._texts = None if pairs is None else {int(code): str(text) for code, text in pairs}
+            model._reading = reading_from(fitted["reading"], terms=False) if fitted["reading"] else None
             model.history_ = [Generation(*line) for line in fitted["history"]]
         return model

@@ -9,16 +9,15 @@ from stream_ecos.learners.explanations import plain
 from stream_ecos.rbf.clustering import tiled
 from stream_ecos.rbf.fitness import nearest_centroids
 from stream_ecos.rbf.network import RBFNetwork
-from stream_ecos.rows.cells import present
-from stream_ecos.rows.features import Features
+from stream_ecos.rows import Reading
+from stream_ecos.rows.cells import SHORT_CODE, present
 
 _SHOWN_NODES, _SHOWN_FEATURES = 5, 10
-CODE_MASK = 0xFFFFFF
 
 
 def category_codes(values: np.ndarray) -> np.ndarray:
     """The code of each raw value that is a category, and -1 for the others."""
-    return np.where(np.isnan(values) & present(values), values.view(np.int64) & CODE_MASK, -1)
+    return np.where(np.isnan(values) & present(values), values.view(np.int64) & SHORT_CODE, -1)
 
 
 def texts_among(values: np.ndarray, texts: Mapping[int, str]) -> dict[int, str]:
@@ -26,14 +25,15 @@ def texts_among(values: np.ndarray, texts: Mapping[int, str]) -> dict[int, str]:
     return {code: texts[code] for code in np.unique(category_codes(values)).tolist() if code in texts}
 
 
-def in_units(network: RBFNetwork, features: Features, nodes: Any) -> dict[Any, np.ndarray]:
-    """For each feature, its value at `nodes`."""
-    rows = network.space.rows(network.centroids.T[nodes], len(features.names))
+def in_units(
+    network: RBFNetwork, names: list[Any], texts: Mapping[int, str], nodes: Any
+) -> dict[Any, np.ndarray]:
+    """For each column that has a name, its value at `nodes`."""
+    rows = network.space.rows(network.centroids.T[nodes], len(names))
     return {
-        name: np.array([features.texts.get(code) for code in codes], object)
-        if max(codes, default=-1) >= 0
-        else values
-        for name, values, codes in zip(features.names, rows.T, category_codes(rows).T.tolist(), strict=True)
+        name: np.array([texts.get(code) for code in codes], object) if max(codes, default=-1) >= 0 else values
+        for name, values, codes in zip(names, rows.T, category_codes(rows).T.tolist(), strict=True)
+        if name is not None
     }
 
 
@@ -53,7 +53,7 @@ def novelty(network: RBFNetwork, usual: float, row: np.ndarray) -> float:
 
 
 def reasons(
-    network: RBFNetwork, features: Features, classes: list[Any], row: np.ndarray, x: Mapping[Any, Any]
+    network: RBFNetwork, reading: Reading, classes: list[Any], row: np.ndarray, x: Mapping[Any, Any]
 ) -> dict[str, Any]:
     """The centroids nearest to a matrix's single row, and the features that most set them apart.
 
@@ -69,7 +69,10 @@ def reasons(
     leader = ranked[0]
     rival = next((node for node in ranked if network.owners[node] != network.owners[leader]), leader)
     support = network.space.shares(gaps[rival] - gaps[leader], row.shape[1])
-    relevances, values = network.space.relevances(row.shape[1]), in_units(network, features, [leader])
+    relevances, values = (
+        network.space.relevances(row.shape[1]),
+        in_units(network, reading.names, reading.texts, [leader]),
+    )
     used = np.unique(network.space.columns[~np.isnan(point)])
     return {
         "nodes": [
@@ -83,7 +86,7 @@ def reasons(
         ],
         "features": [
             {
-                "feature": plain(name := features.names[column]),
+                "feature": plain(name := reading.names[column]),
                 "value": plain(x[name]),
                 "node_value": plain(values[name][0]),
                 "relevance": float(relevances[column]),

@@ -1,8 +1,6 @@
 """A network that follows a stream of numbered rows: it grows for new classes, and is refitted to a window."""
 
 import copy
-import struct
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -101,22 +99,14 @@ class OnlineNetwork:
             self.window = self.window.rebuilt(parameters.window, np.arange(len(self.rbf.support)))
         self.parameters = parameters
 
-    def step(
-        self,
-        values: Sequence[float],
-        target: float = 0.0,
-        weight: float = 0.0,
-        into: list[float] | None = None,
-    ) -> float:
-        row = with_times_as_numbers(np.frombuffer(struct.pack(f"{len(values)}d", *values))[None])
-        if weight:
-            sample = Sample(row, np.array([int(target)]), np.array([weight]))
-            probabilities = self.run(sample, max(len(self.rbf.support), int(target) + 1))[0].tolist()
-        else:
-            probabilities = self.rbf.probabilities(row)[0].tolist()
-        if into is not None:
-            into += probabilities
-        return probabilities.index(max(probabilities)) if any(probabilities) else -1
+    def step(self, cells: np.ndarray, label: int, weight: float) -> list[float]:
+        """`run` for a matrix of one row, whose class is known."""
+        row = with_times_as_numbers(cells)
+        if not weight:
+            return self.rbf.probabilities(row)[0].tolist()
+        return self.run(Sample(row, np.array([label]), np.array([weight], float)), len(self.rbf.support))[
+            0
+        ].tolist()
 
     def run(self, sample: Sample, n_classes: int) -> np.ndarray:
         """Each row's probabilities from before it was learned. A label of -1 only predicts."""

@@ -1,4 +1,4 @@
-"""From raw values, as `rows.features` gives them, to the points that the network measures."""
+"""From raw values, as the reading gives them, to the points that the network measures."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from stream_ecos.errors import InputError
-from stream_ecos.rows.features import Features
+from stream_ecos.learners.examples import stacked
+from stream_ecos.rbf.space import with_times_as_numbers
+from stream_ecos.rows import Reading
 
 MOST_SPARSE_CELLS = 50_000_000
 
@@ -32,9 +34,22 @@ def is_mixed_frame(X: Any) -> bool:
     )
 
 
-def raw_values(frame: Any) -> tuple[np.ndarray, dict[int, str]]:
-    """A frame as the stream classifiers read it, and the text of its categories by code."""
-    features = Features(nw.from_native(frame).columns)
-    matrix, additions = features.matrix(frame)
-    features.accept(additions)
-    return matrix, features.texts
+def reading_of(frame: Any) -> Reading:
+    """The reading that a stream classifier would have after learning this frame."""
+    reading = Reading(terms=False)
+    for _ in reading.many(frame, np.ones(len(frame), bool)):
+        pass
+    if nested := set(reading.names) - {None, *nw.from_native(frame).columns}:
+        raise InputError(
+            f"{min(map(str, nested))!r} is part of a nested value: give each a column of its own"
+        )
+    return reading
+
+
+def raw_values(frame: Any, reading: Reading) -> np.ndarray:
+    """A cell for each of the frame's values. A column that the reading leaves out is missing."""
+    cells, _ = stacked(list(reading.many(frame)), reading.width + 1)
+    columns = {name: column for column, name in enumerate(reading.names)}
+    return with_times_as_numbers(
+        cells.take([columns.get(name, -1) for name in nw.from_native(frame).columns], axis=1)
+    )

@@ -259,6 +259,23 @@ class Reading:
         self._adopt(*revision.finish())
         return tuple(revision.cleared)
 
+    def forget(self, name: Hashable) -> list[int] | None:
+        """Drop a field, and all that is nested under it. Returns the columns to clear; None if none is known."""
+        text, members = str(name), enumerate(self._fields.members)
+        if not (numbers := [n for n, field in members if f"{field.name}.".startswith(f"{text}.")]):
+            return None
+        revision = Revision(self._fields, self._evidence, self._tally)
+        revision.restart(numbers)
+        self._adopt(*revision.finish())
+        return revision.cleared
+
+    def declare(self, kinds: Mapping[Any, str] | None) -> list[int]:
+        """Put `kinds` in the place of those given before. Returns the columns to clear."""
+        revision = Revision(self._fields, self._evidence, self._tally)
+        revision.declare(fields.initial(tuple(check_kinds(kinds).items())))
+        self._adopt(*revision.finish())
+        return revision.cleared
+
     def _mismatch(self, names: Iterable[Any]) -> str:
         known = {str(f.name).lower(): f.name for f in self._fields.members[:200] if f.kind != at.IGNORE}
         given = [str(name) for name, _ in zip(names, range(20), strict=False)]
@@ -312,8 +329,14 @@ class Reading:
 
     def to_state(self) -> dict[str, Any]:
         clock, crowding, _, terms = self._tally[: at.KIND_CHANGES].tolist()
+        evidence = self._evidence.copy()
+        if self._fields.has_categories:
+            # Repeats are told by the texts kept, which depend on the batching. So only their verdict is saved.
+            judged = evidence["fits"] >= at.REPEATS_JUDGED
+            fine = ~judged | (evidence["repeats"] >= evidence["fits"] // 50)
+            evidence["repeats"] = 100 * (fine & [field.kind == at.CATEGORY for field in self._fields.members])
         state = {"fields": self._fields.saved, "clock": clock, "crowding": crowding, "terms": bool(terms)}
-        state |= {"max_columns": self._max_columns, "evidence": self._evidence.view(np.int64).copy()}
+        state |= {"max_columns": self._max_columns, "evidence": evidence.view(np.int64)}
         if len(self._candidates):
             state["candidates"] = self._candidates.view(np.int64).copy()
         if self.texts:

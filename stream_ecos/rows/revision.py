@@ -46,7 +46,7 @@ class Revision:
         self._fields, self._tally = fields, tally
         self._members: list[Field | None] = list(fields.members)
         self._evidence, self._added = evidence.copy(), list[tuple[int, ...]]()
-        self._width = fields.width
+        self._width, self._declared = fields.width, fields.declared
         self.cleared: list[int] = []
 
     def add(self, row: np.ndarray, names: Iterable[Any], mark: int, codes: Collection[Any]) -> list[int]:
@@ -107,13 +107,31 @@ class Revision:
         evidence = self._evidence
         unwanted = is_abandoned.py_func(evidence) | (turned_sparse & (evidence["sparse"] > 0))
         freed = np.flatnonzero(unwanted).tolist()
-        for number in freed:
-            field = self._fields.members[number]
-            self._replace(number, field._replace(column=-1) if field.origin == at.DECLARED else None)
-            evidence[number] = (0,) * len(at.EVIDENCE)
+        self.restart(freed)
         if freed:
+            field = self._fields.members[freed[-1]]
             self._tally[at.COLUMNS_FREED] += len(freed)
             log.info("%d rare names, such as %r, gave their room back", len(freed), field.name)
+
+    def restart(self, numbers: Iterable[int]) -> None:
+        """Drop what is known of these fields. One that was given its kind keeps it."""
+        for number in numbers:
+            field = self._fields.members[number]
+            self._replace(number, field._replace(column=-1) if field.origin == at.DECLARED else None)
+            self._evidence[number] = (0,) * len(at.EVIDENCE)
+
+    def declare(self, new: Fields) -> None:
+        """Take the kinds that `new` declares. Only a field whose kind changes starts afresh."""
+        self._declared = new.declared
+        for number, field in enumerate(self._fields.members):
+            kind = new.declared_kind(field.name)
+            if kind == self._fields.declared_kind(field.name):
+                continue
+            if kind != field.kind:
+                self._replace(number, Field(field.name, kind, at.DECLARED) if kind else None)
+                self._evidence[number] = (0,) * len(at.EVIDENCE)
+            elif field.origin == at.INFERRED:
+                self._members[number] = field._replace(origin=at.DECLARED)
 
     def _replace(self, number: int, field: Field | None) -> None:
         if (column := self._fields.members[number].column) >= 0 and column not in self.cleared:
@@ -125,4 +143,4 @@ class Revision:
         members = tuple(field for field in self._members if field)
         if len(members) < len(evidence):
             evidence = evidence[[field is not None for field in self._members]]
-        return shared(members, self._width, self._fields.declared), evidence
+        return shared(members, self._width, self._declared), evidence

@@ -50,9 +50,12 @@ def search(
     )
     winner = model.copy()
     winner.network.configure(objective.parameters(best.values))
-    values, targets, weights, *_ = winner.encode(*train)
-    order = np.flatnonzero(weights)[best.order if n_places else slice(None)]
-    winner.network.run(values, targets, np.ones(len(order)), order, classes=len(winner.classes))
+    if n_places:
+        values, targets, weights, *_ = winner.encode(*train)
+        order = np.flatnonzero(weights)[best.order]
+        winner.network.run(values, targets, np.ones(len(order)), order, classes=len(winner.classes))
+    else:
+        winner.learn(*train)
     return Result(winner, winner.parameters, history, changed=winner.parameters != model.parameters)
 
 

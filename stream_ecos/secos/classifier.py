@@ -34,6 +34,9 @@ class SECoSClassifier(SECoS, Classifier):
         The step of the linear model whose opinion joins the nodes' vote. Zero leaves it out.
     rules
         "adaptive", or "paper" for the published network; see `paper`.
+    kinds
+        How some fields are read, such as `{"store": "category"}`: "number", "category", "time", "text" or "ignore".
+        The kinds of the others are inferred.
 
     Examples
     --------

@@ -1,18 +1,16 @@
 """What the SECoS classifier and regressor share: their parameters, and the way to the network."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stream_ecos.errors import InputError
 from stream_ecos.learners.answers import AnswerOptions
 from stream_ecos.learners.breeding import Breeding, Progress, Result
 from stream_ecos.learners.estimator import Estimator, Parameter
-from stream_ecos.learners.examples import Examples, Outputs
-from stream_ecos.learners.labels import Labels
-from stream_ecos.rows.features import Additions, Features
+from stream_ecos.learners.examples import Examples, Outputs, with_novelty
+from stream_ecos.rows import Piece, Reading
 from stream_ecos.secos import explain
 from stream_ecos.secos.breeding import breed
 from stream_ecos.secos.kernels import layout
@@ -52,6 +50,7 @@ class SECoS(Estimator):
         relevance_rate: float = 0.015,
         linear_rate: float = 0.3,
         rules: Rules = "adaptive",
+        kinds: Mapping[Any, str] | None = None,
     ) -> None:
         parameters = Parameters(
             max_nodes,
@@ -66,7 +65,12 @@ class SECoS(Estimator):
             linear_rate,
             rules,
         )
-        self._assemble(Network(parameters, self._n_targets), Features(), Labels())
+        self._assemble(Network(parameters, self._n_targets), Reading(kinds, terms=rules != "paper"))
+
+    def _assemble(self, *parts: Any) -> Self:
+        super()._assemble(*parts)
+        self._only_numbers = self.network.parameters.rules == "paper"
+        return self
 
     @classmethod
     def paper(
@@ -80,11 +84,12 @@ class SECoS(Estimator):
         aggregation_difference: float = 0.0,
         active_nodes: int = 1,
         max_nodes: int = 1_000_000,
+        kinds: Mapping[Any, str] | None = None,
     ) -> Self:
         """The network of Watts and Kasabov, with their Table III as defaults. Scale its inputs to [0, 1]."""
         thresholds, rates = (sensitivity_threshold, error_threshold), (learning_rate_one, learning_rate_two)
         aggregation = aggregation_distance, aggregation_difference
-        return cls(max_nodes, active_nodes, *thresholds, *rates, *aggregation, 0.0, 0.0, "paper")
+        return cls(max_nodes, active_nodes, *thresholds, *rates, *aggregation, 0.0, 0.0, "paper", kinds)
 
     @classmethod
     def from_prototypes(cls, X: Any, y: Any, **parameters: Any) -> Self:
@@ -100,8 +105,7 @@ class SECoS(Estimator):
         return model
 
     @property
-    def parameters(self) -> dict[str, Any]:
-        """The constructor's arguments, as they are now."""
+    def _network_parameters(self) -> dict[str, Any]:
         return dict(vars(self.network.parameters))
 
     def _configure(self, parameters: dict[str, Any]) -> None:
@@ -116,14 +120,15 @@ class SECoS(Estimator):
         """Nodes added, merged and evicted so far."""
         return {name: int(self.network.state[name]) for name in ("added", "merged", "evicted")}
 
-    def _check_additions(self, additions: Additions) -> None:
-        if additions.texts and self.rules == "paper":
-            raise InputError(
-                f"the paper's rules take numbers, not categories such as {min(additions.texts)!r}"
-            )
+    def _step(
+        self, row: Piece, target: float, weight: float, into: list[float] | None, delay: int | None
+    ) -> float:
+        return self.network.step(row.cells[0].tolist(), target, weight, into)
 
     def _run(self, examples: Examples, options: AnswerOptions | None) -> Outputs:
-        classes = len(self._labels.classes)
+        if options and options.novelty:
+            return with_novelty(examples, self._novelty, self._run)
+        classes = examples.n_classes
         batch = self.network.run(*examples[:3], classes=classes, probabilities=bool(options and classes))
         return Outputs(
             batch.answers[:, 0], batch.probabilities if classes else np.empty((len(batch.order), 0))
@@ -131,10 +136,12 @@ class SECoS(Estimator):
 
     def _clear_column(self, column: int) -> None:
         tree = self.network.to_state()
+        if column >= self.network.state["n_features"]:
+            return
         tree["features"].view(layout.COLUMN)[column] = 0
         tree["feature_table"][:, column] = layout.NEW_COLUMN[:, 0]
         tree["incoming"][:, column], tree["linear"][column + 1] = np.nan, 0.0
-        self.network = Network.from_state(tree)
+        self.network, self._width = Network.from_state(tree), 0
 
     def _drop_outputs(self, numbers: list[int]) -> None:
         tree, learned = self.network.to_state(), self.network.learned
@@ -161,18 +168,20 @@ class SECoS(Estimator):
     def feature_relevances(self) -> dict[Any, float]:
         """Each feature's learned part in the distance, largest first. They sum to 1."""
         with self._lock:
-            return explain.relevances(self.network, self._features)
+            return explain.relevances(self.network, self.reading)
 
     def node_table(self) -> dict[str, Any]:
         """The nodes in the user's units: arrays `label` (or `target`), `wins` and `age`, and by name, `features`."""
         with self._lock:
-            return explain.node_table(self.network, self._features, self._labels)
+            return explain.node_table(self.network, self.reading, self._classes)
 
-    def _novelty(self, values: Sequence[float]) -> float:
-        return explain.novelty(self.network, self.network.working(values))
+    def _novelty(self, row: Piece) -> float:
+        return explain.novelty(self.network, self.network.working(row.cells[0].tolist()))
 
-    def _reasons(self, values: Sequence[float], x: Any) -> dict[str, Any]:
-        return explain.explain(self.network, self.network.working(values), self._features, self._labels, x)
+    def _reasons(self, row: Piece, x: Any) -> dict[str, Any]:
+        return explain.explain(
+            self.network, self.network.working(row.cells[0].tolist()), self.reading, self._classes, x
+        )
 
     def breed(
         self, breeding: Breeding, threads: int | None = None, progress: Progress | None = None
@@ -186,6 +195,10 @@ class SECoS(Estimator):
 
     def _network_state(self) -> dict[str, Any]:
         return {"network": self.network.to_state()}
+
+    @classmethod
+    def _takes_terms(cls, state: dict[str, Any]) -> bool:
+        return state["network"]["parameters"]["rules"] != "paper"
 
     @classmethod
     def _network_from(cls, state: dict[str, Any], n_columns: int, n_classes: int) -> Network:

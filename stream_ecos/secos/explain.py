@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_ecos.learners.labels import Labels
-from stream_ecos.rows.features import Features
+from stream_ecos.learners.classes import Classes
+from stream_ecos.rows import Reading
 from stream_ecos.secos.kernels import layout
 from stream_ecos.secos.kernels.layout import Work
 from stream_ecos.secos.network import Network
@@ -20,7 +20,7 @@ def _in_units(held: np.ndarray, column: np.void, texts: Mapping[int, str]) -> np
     return held.astype(np.float64) / (column["factor"] or 1.0) + column["origin"]
 
 
-def _outcomes(network: Network, labels: Labels, nodes: Any) -> tuple[str, np.ndarray]:
+def _outcomes(network: Network, labels: Classes, nodes: Any) -> tuple[str, np.ndarray]:
     """What each of `nodes` answers."""
     learned = network.learned
     outgoing = learned["outgoing"][nodes]
@@ -29,7 +29,7 @@ def _outcomes(network: Network, labels: Labels, nodes: Any) -> tuple[str, np.nda
     return "label", labels.decode(outgoing.argmax(axis=1) if len(outgoing) else np.empty(0))
 
 
-def relevances(network: Network, features: Features) -> dict[Any, float]:
+def relevances(network: Network, features: Reading) -> dict[Any, float]:
     """A feature that every node holds, and that has never varied, has no part in the distance: its relevance is 0."""
     learned = network.learned
     parts = learned["feature_table"][layout.RELEVANCE].astype(np.float64)
@@ -41,7 +41,7 @@ def relevances(network: Network, features: Features) -> dict[Any, float]:
     return {features.names[i]: float(parts[i]) for i in np.argsort(-parts, kind="stable")}
 
 
-def node_table(network: Network, features: Features, labels: Labels) -> dict[str, Any]:
+def node_table(network: Network, features: Reading, labels: Classes) -> dict[str, Any]:
     learned = network.learned
     columns = zip(features.names, learned["incoming"].T, learned["features"], strict=True)
     outcome, outcomes = _outcomes(network, labels, slice(None))
@@ -72,7 +72,7 @@ def plain(value: Any) -> Any:
 
 
 def explain(
-    network: Network, work: Work, features: Features, labels: Labels, x: Mapping[Any, Any]
+    network: Network, work: Work, features: Reading, labels: Classes, x: Mapping[Any, Any]
 ) -> dict[str, Any]:
     """The nodes with the largest shares of the vote, and the features that most set them apart.
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from stream_ecos.errors import InputError
+from stream_ecos.learners.classes import Numbering
 from stream_ecos.learners.regressor import Regressor
 from stream_ecos.secos.estimator import SECoS
 
@@ -27,14 +28,14 @@ class SECoSRegressor(SECoS, Regressor):
 
     def _assemble(self, *parts: Any) -> Self:
         super()._assemble(*parts)
-        if self.rules == "paper":
+        if self._only_numbers:
             self._usual_targets = 0.0, 1.0
         return self
 
-    def _targets(self, labels: list[Any]) -> tuple[np.ndarray, list[Any]]:
-        targets, no_classes = super()._targets(labels)
-        if self.network.parameters.rules == "paper" and np.any((targets < 0) | (targets > 1)):
+    def _numbering(self, labels: list[Any]) -> Numbering:
+        numbering = super()._numbering(labels)
+        if self._only_numbers and np.any((numbering.targets < 0) | (numbering.targets > 1)):
             raise InputError(
                 "the paper's rules need targets from 0 to 1: scale them, or use SECoSRegressor()"
             )
-        return targets, no_classes
+        return numbering

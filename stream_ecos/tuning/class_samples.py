@@ -8,16 +8,22 @@ import numpy as np
 
 from stream_ecos.learners.contract import Learner, Rows
 from stream_ecos.learners.labels import from_json, to_json
-from stream_ecos.rows.features import plain_row
+from stream_ecos.rows import flatten
 from stream_ecos.tuning.journal import as_mapping
 
 PER_CLASS = 8
 UNSAMPLED_ROWS = 32  # a model keeps no sample before this, so that thousands of tiny ones stay small
 MOST_BYTES = 8_000_000
 
-_encode = msgspec.msgpack.Encoder(
-    enc_hook=lambda name: name.item() if isinstance(name, np.generic) else str(name)
-).encode
+
+def _plain(value: Any) -> Any:
+    """A set of words as a list, and a name of any other type as its text."""
+    if isinstance(value, bytes):
+        return value.decode().split("\0")[:-1]
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
 
 
 class ClassSamples:
@@ -33,10 +39,12 @@ class ClassSamples:
         for i, label in enumerate(labels[first:], first):
             count = counts[label] = counts.get(label, 0) + 1
             if (count <= PER_CLASS or not count & (count - 1)) and self.nbytes < MOST_BYTES:
+                try:
+                    row = _encode(flatten(as_mapping(rows[i])))
+                except (ValueError, OverflowError):  # an odd value in a field that the model ignores
+                    continue
                 sample = self._samples.setdefault(label, [])
-                row = rows[i]
-                floats = isinstance(row, np.ndarray) and row.dtype == np.float64
-                sample.append(_encode(as_mapping(row) if floats else plain_row(as_mapping(row))))
+                sample.append(row)
                 self.nbytes += len(sample[-1]) - (len(sample.pop(0)) if len(sample) > PER_CLASS else 0)
 
     def keep_only(self, classes: Sequence[Any]) -> None:

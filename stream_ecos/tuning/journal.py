@@ -1,5 +1,6 @@
 """Labelled rows kept in order: a window, or what a challenger has yet to learn."""
 
+import datetime
 from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain
@@ -9,14 +10,30 @@ import numpy as np
 
 from stream_ecos.learners.contract import Learner, Numbers, Rows
 
+_UNCHANGING = frozenset([float, int, str, bool, type(None), bytes, datetime.datetime])
+
 
 def as_mapping(row: Any) -> Mapping[Any, Any]:
-    return dict(enumerate(row.tolist())) if isinstance(row, np.ndarray) else row
+    """A vector's values are named 0, 1, ..."""
+    row = np.frombuffer(row) if isinstance(row, bytes) else row
+    row = row.tolist() if isinstance(row, np.ndarray) else row
+    return dict(enumerate(row)) if isinstance(row, list | tuple) else row
+
+
+def detached(value: Any) -> Any:
+    """A row or a value that stays as it is when the caller reuses its own."""
+    if type(value) is dict or isinstance(value, Mapping):
+        if _UNCHANGING.issuperset(map(type, value.values())):
+            return dict(value)
+        return {name: part if type(part) in _UNCHANGING else detached(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(value) if _UNCHANGING.issuperset(map(type, value)) else list(map(detached, value))
+    return value.copy() if isinstance(value, np.ndarray | set | bytearray) else value
 
 
 def take(rows: Rows, positions: Sequence[int]) -> Rows:
-    """Copies of some rows, so that the caller may reuse its own."""
-    return rows[list(positions)] if isinstance(rows, np.ndarray) else [dict(rows[i]) for i in positions]
+    """Copies of some rows."""
+    return rows[list(positions)] if isinstance(rows, np.ndarray) else [detached(rows[i]) for i in positions]
 
 
 class LabelledRows(NamedTuple):
@@ -72,7 +89,9 @@ class Journal:
         if not self._chunks:
             return 0
         row = self._chunks[0].rows[0]
-        return self._length * (row.nbytes if isinstance(row, np.ndarray) else 70 * len(row))
+        return self._length * (
+            memoryview(row).nbytes if isinstance(row, bytes) else getattr(row, "nbytes", 70 * len(row))
+        )
 
     def append(self, chunk: LabelledRows, most: float = np.inf) -> None:
         """Keep a copy of these rows. If that would make more than `most`, give up all rows for good."""

@@ -8,15 +8,9 @@ import numpy as np
 
 from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers
 from stream_ecos.learners.contract import Learner, Numbers, Rows
-from stream_ecos.learners.labels import is_label, sample_weights
+from stream_ecos.learners.labels import are_learned, sample_weights
 from stream_ecos.tuning.journal import LabelledRows
 from stream_ecos.tuning.tickets import Served, Ticket, as_served
-
-
-def are_learned(labels: Sequence[Any], weights: Numbers | None) -> list[bool]:
-    if weights is None:
-        return list(map(is_label, labels))
-    return [weight > 0 and is_label(label) for label, weight in zip(labels, weights, strict=True)]
 
 
 def serve(

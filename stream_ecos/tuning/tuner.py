@@ -14,6 +14,7 @@ import numpy as np
 from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers
 from stream_ecos.learners.breeding import Result
 from stream_ecos.learners.contract import Learner, Numbers, Rows
+from stream_ecos.learners.labels import are_learned
 from stream_ecos.storage import migrations
 from stream_ecos.storage.archive import FORMAT_VERSION
 from stream_ecos.storage.models import model_from_tree, model_to_tree
@@ -117,7 +118,7 @@ class Tuner:
         if self.enabled and (count := self.model.n_learned - before):
             batch, ours = LabelledRows.of(rows, labels, weights, None, groups), served
             if count < len(labels):
-                kept = np.flatnonzero(serving.are_learned(labels, weights)).tolist()
+                kept = np.flatnonzero(are_learned(labels, weights)).tolist()
                 batch, ours, theirs = batch.take(kept), ours.take(kept), theirs and theirs.take(kept)
             self._review(batch, ours, theirs)
         return served
@@ -160,6 +161,10 @@ class Tuner:
             phase.comparison.add(*(part.tolist() for part in pairs))
         if self.model.task.has_classes:
             self._samples.observe(batch.rows, batch.labels, before)
+            if before // TICK < learned // TICK and len(self._samples.counts) > len(
+                classes := self.model.classes
+            ):
+                self._samples.keep_only(classes)
         if self._schedule.observe(self._as_shares(errors.tolist(), before), before, self.settings):
             self._emit("drift", "loss_rose")
         if isinstance(phase, Run):

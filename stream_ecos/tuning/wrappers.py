@@ -11,15 +11,16 @@ import pydantic
 from river import base
 
 from stream_ecos.errors import InputError
+from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers, joined
 from stream_ecos.learners.catalogue import default_learner
 from stream_ecos.learners.estimator import Estimator
 from stream_ecos.learners.labels import as_list, sample_weights
 from stream_ecos.learners.tasks import CLASSIFY, REGRESS, Task
-from stream_ecos.rows.features import count_rows
-from stream_ecos.tuning.journal import LabelledRows, as_mapping
+from stream_ecos.rows import Reading, count_rows
+from stream_ecos.tuning.journal import LabelledRows, as_mapping, detached
 from stream_ecos.tuning.open_answers import MOST_TICKETS, OpenAnswers
 from stream_ecos.tuning.settings import TuningSettings
-from stream_ecos.tuning.tickets import Odds, Ticket
+from stream_ecos.tuning.tickets import Odds, Ticket, as_served
 from stream_ecos.tuning.tuner import TICK, Tuner
 
 
@@ -81,6 +82,10 @@ class _SelfOptimising(base.Estimator):
         return self._tuner.model
 
     @property
+    def reading(self) -> Reading:
+        return self._tuner.model.reading
+
+    @property
     def n_nodes(self) -> int:
         return self._tuner.model.n_nodes
 
@@ -137,21 +142,24 @@ class _SelfOptimising(base.Estimator):
                 self._first_parameters = self._first_parameters | parameters
             self._tuner.settings, self.seed, self.settings = checked, settings.pop("seed"), settings
 
-    def _ticket(self, x: Any) -> Ticket:
+    def _ticket(self, x: Any, options: AnswerOptions = PLAIN) -> Ticket:
         """What the live model and its rival answer now."""
         tuner = self._tuner
-        prediction, classes, probabilities = tuner.model.answer_one(x)
-        ticket = Ticket(tuner.model.n_learned, prediction, odds=Odds(classes, probabilities))
+        prediction, classes, probabilities, extras = tuner.model.serve_one(x, None, 1.0, options)
+        ticket = Ticket(
+            tuner.model.n_learned, prediction, 0, None, Odds(classes, probabilities), None, extras
+        )
         if (rival := tuner.rival) is not None:
-            ticket.contest = tuner.contest
-            ticket.rival_prediction, classes, probabilities = rival.answer_one(x)
-            ticket.rival_odds = Odds(classes, probabilities)
+            ticket.rival_prediction, classes, probabilities, _ = rival.serve_one(x, None)
+            ticket.contest, ticket.rival_odds = tuner.contest, Odds(classes, probabilities)
         return ticket
 
-    def _answer_one(self, x: Any) -> Ticket:
+    def _answer_one(self, x: Any, options: AnswerOptions = PLAIN) -> Ticket:
         """Keep what was answered, so that a label that comes later judges the answer that was really given."""
+        if type(x) is not dict:
+            self.model.predict_one(x)  # which refuses what is no row
         with self._lock:
-            self._open.keep(x, ticket := self._ticket(x))
+            self._open.keep(x, ticket := self._ticket(x, options))
             return ticket
 
     def _answer_many(self, X: Any) -> None:
@@ -166,13 +174,11 @@ class _SelfOptimising(base.Estimator):
             model, rival = self._tuner.model, self._tuner.rival
             ticket, before = self._open.redeem(x) or self._ticket(x), model.n_learned
             delay = before - ticket.learned
-            for learner in (model,) if rival is None else (model, rival):
-                if delay:
-                    learner.learn([x], [y], [w], [delay])
-                else:
-                    learner.learn_one(x, y, w)
+            model.learn_one(x, y, w, delay=delay or None)
+            if rival is not None:
+                rival.learn_one(x, y, w, delay=delay or None)
             if model.n_learned > before:
-                self._unreviewed.append((dict(x), y, w, delay, group, ticket))
+                self._unreviewed.append((detached(x), y, w, delay, group, ticket))
                 if (before + 1) % TICK == 0:
                     self._tick()
 
@@ -202,29 +208,53 @@ class _SelfOptimising(base.Estimator):
         self.model.check_fits(rows := _sliceable(X))
         return rows, labels, groups, sample_weights(w, len(labels))
 
-    def test_then_train(self, X: Any, y: Any, groups: Any = None, w: Any = None) -> np.ndarray:
-        """The loop of `predict_one` and `learn_one` over a frame, a 2-D array or a list of dicts."""
-        predictions: list[Any] = []
+    def _serve(self, X: Any, y: Any, groups: Any, w: Any, options: AnswerOptions = PLAIN) -> list[Answers]:
+        parts: list[Answers] = []
         with self._lock:
             rows, labels, groups, weights = self._columns(X, y, groups, w)
             self._review()
-            while (start := len(predictions)) < len(labels):
+            start = 0
+            while start < len(labels):
                 before = self.model.n_learned
-                part = slice(start, start + TICK - before % TICK)
-                predictions += self._tuner.serve(
-                    rows[part], labels[part], groups[part], weights[part]
-                ).predictions
+                part = slice(start, start := start + TICK - before % TICK)
+                parts.append(
+                    self._tuner.serve(rows[part], labels[part], groups[part], weights[part], options)
+                )
                 if self.model.n_learned > before and self.model.n_learned % TICK == 0:
                     self._tick()
+        return parts
+
+    def test_then_train(self, X: Any, y: Any, groups: Any = None, w: Any = None) -> np.ndarray:
+        """The loop of `predict_one` and `learn_one` over a frame, a 2-D array or a list of dicts."""
+        predictions = [one for part in self._serve(X, y, groups, w) for one in part.predictions]
         if self.task.has_classes:
             return np.fromiter(predictions, object)
         return np.array([estimate or 0.0 for estimate in predictions])
+
+    def serve(self, rows: Any, labels: Any, weights: Any = None, options: AnswerOptions = PLAIN) -> Answers:
+        """As a `Learner` does. A row that was served earlier without a label is judged by that answer."""
+        with self._lock:
+            if not self._open and None not in as_list(labels, "labels"):
+                return joined(self._serve(rows, labels, None, weights, options))
+            rows, labels, _, weights = self._columns(rows, labels, None, weights)
+            tickets = []
+            for row, label, weight in zip(map(as_mapping, rows), labels, weights.tolist(), strict=True):
+                if label is None:
+                    tickets.append(self._answer_one(row, options))
+                else:
+                    tickets.append(self._ticket(row, options))
+                    self.learn_one(row, label, None, weight)
+            return as_served(tickets, [] if self.task.has_classes else None)
+
+    def answer(self, rows: Any, options: AnswerOptions = PLAIN) -> Answers:
+        """The live model's answers, of which nothing is kept."""
+        return self._tuner.model.answer(rows, options)
 
     def learn_many(self, X: Any, y: Any, groups: Any = None, w: Any = None) -> None:
         """Learn a batch, exactly as `learn_one` would in turn."""
         with self._lock:
             if not self._open:
-                self.test_then_train(X, y, groups, w)
+                self._serve(X, y, groups, w)
                 return
             rows, labels, groups, weights = self._columns(X, y, groups, w)
             for row, label, group, weight in zip(rows, labels, groups, weights.tolist(), strict=True):

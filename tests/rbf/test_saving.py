@@ -96,8 +96,8 @@ def test_an_array_of_the_wrong_shape_type_or_range_is_refused(name):
     "fault",
     [
         lambda state: state.update(version=2),
-        lambda state: state["classes"].pop(),
-        lambda state: state["features"].pop(),
+        lambda state: state["classes"]["labels"].pop(),
+        lambda state: state.update(reading=quick().to_state()["reading"]),
         lambda state: state["parameters"].update(window=5),
         lambda state: state["online"]["window"].update(cursor=-1),
         lambda state: state["online"]["window"].update(cursor=3),

@@ -102,12 +102,12 @@ def test_predicting_and_refused_rows_change_nothing():
     before = state(model)
     model.serve([{"a": 1e30, "new": 1, "colour": "pink"}, {"a": "text", "colour": 3}], [None, None])
     model.explain_one({"a": -1e308, "colour": "pink"})
-    with pytest.raises(InputError, match="list"):
-        model.serve([{"new": 1}, {"a": [1]}], ["new", 0])
+    with pytest.raises(InputError, match="is a"):
+        model.serve([{"new": 1}, {"a": object()}], ["new", 0])
     with pytest.raises(InputError, match="dict"):
         model.learn_one([1, 2], "new")
     with pytest.raises(InputError, match="1,024 classes"):
-        model.learn(np.ones((NODE_BUDGET, 2)), list(range(10, 10 + NODE_BUDGET)))
+        model.learn(np.ones((2 * NODE_BUDGET, 2)), 10 + np.arange(2 * NODE_BUDGET) // 2)
     assert state(model) == before
 
 

@@ -1,6 +1,5 @@
 """Rows as real streams bring them."""
 
-import datetime
 import decimal
 import math
 
@@ -101,27 +100,26 @@ def test_constant_irrelevant_and_id_columns_cost_little(clean):
 def test_strings_are_categories_and_bools_are_numbers():
     rng = np.random.default_rng(0)
     rows = [
-        {"colour": str(rng.choice(["red", "é", ""])), "flag": bool(rng.integers(2)), "id": f"row {i}"}
+        {"colour": str(rng.choice(["red", "é", "blue"])), "flag": bool(rng.integers(2)), "id": f"row {i}"}
         for i in range(1000)
     ]
     labels = [(x["colour"] == "red") != x["flag"] for x in rows]
     model = SECoSClassifier()
     assert accuracy(row_loop(model, rows, labels), labels, last=500) == 1
     table = model.node_table()["features"]
-    assert set(table["colour"]) == {"red", "é", ""}
+    assert set(table["colour"]) == {"red", "é", "blue"}
     assert set(table["flag"]) == {0, 1}
 
 
-def test_times_decimals_and_numpy_scalars_are_numbers():
+def test_decimals_and_numpy_scalars_are_numbers():
     odd = {
-        "t": datetime.datetime(1970, 1, 2),
         "d": decimal.Decimal("0.5"),
         "n": np.float32(2),
         "i": np.int8(3),
     }
     one, other = SECoSClassifier(), SECoSClassifier()
     one.learn_one(odd, "a")
-    other.learn_one({"t": 86400.0, "d": 0.5, "n": 2.0, "i": 3.0}, "a")
+    other.learn_one({"d": 0.5, "n": 2.0, "i": 3.0}, "a")
     assert snapshot(one) == snapshot(other)
 
 
@@ -156,7 +154,7 @@ def test_answers_before_any_learning():
     [
         (lambda model: model.learn_one([1, 2, 3, 4], "new"), "dict of feature name to value, not a list"),
         (lambda model: model.learn_one(pd.DataFrame(X), 1), "dict of feature name to value, not a DataFrame"),
-        (lambda model: model.learn_one({"new": 1, 0: [1]}, "new"), "feature 0 is a list"),
+        (lambda model: model.learn_one({"new": 1, 0: object()}, "new"), "0 is a"),
         (lambda model: model.learn_one({"new": 1}, ["a"]), "label must be"),
         (lambda model: model.learn_one({"new": 1}, "new", w=-1), "sample weights"),
         (lambda model: model.learn_many(X[:3], [7, 8]), "3 rows and 2 labels"),
@@ -165,8 +163,10 @@ def test_answers_before_any_learning():
         (lambda model: model.learn_many(X[:2], X[:2]), "1-D array"),
         (lambda model: model.predict_many(X[:, :3]), "3 columns do not cover"),
         (lambda model: model.predict_many(pd.DataFrame({"other": [1]})), "none of the model's features"),
-        (lambda model: model.learn_one({f"f{i}": 1 for i in range(20_000)}, 1), "limit of 20,000 features"),
-        (lambda model: model.learn_many(np.zeros((10_001, 4)), range(10_001)), "limit of 10,000 classes"),
+        (
+            lambda model: model.learn_many(np.zeros((20_002, 4)), np.arange(20_002) // 2),
+            "limit of 10,000 classes",
+        ),
         (lambda model: setattr(model, "max_nodes", 0), "max_nodes must be a whole number from 1"),
     ],
 )

@@ -72,6 +72,6 @@ def test_mistakes_are_named(arguments, message):
 
 def test_a_bad_row_late_in_a_batch_loses_nothing():
     model = SelfOptimisingClassifier()
-    with pytest.raises(InputError, match="is a list"):
-        model.learn_many([{"a": 1}] * 200 + [{"a": []}], [0] * 201)
+    with pytest.raises(InputError, match="is a"):
+        model.learn_many([{"a": 1}] * 200 + [{"a": object()}], [0] * 201)
     assert model.model.n_learned == 0

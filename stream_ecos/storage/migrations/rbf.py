@@ -1,4 +1,4 @@
-"""GA-RBF's stream classifier, from format 1."""
+"""GA-RBF's classifiers, from format 1."""
 
 from typing import Any
 
@@ -10,3 +10,15 @@ def with_weights(state: dict[str, Any]) -> dict[str, Any]:
     online = state["online"]
     window = online["window"] | {"weights": np.ones(len(online["window"]["labels"]))}
     return state | {"online": online | {"window": window, "learned": int(online["network"]["support"].sum())}}
+
+
+def batch_with_reading(state: dict[str, Any]) -> dict[str, Any]:
+    """`GARBFClassifier` kept only the text of its categories, and none if it was fitted to numbers."""
+    if not (fitted := state.get("fitted")):
+        return state
+    reading, network = None, fitted["network"]
+    if fitted["categories"] is not None:
+        names = fitted["names"] or list(range(min(fitted["features"], 20_000)))
+        categorical = np.isin(np.arange(len(names)), network["columns"][network["table"][:, 0] != 0]).tolist()
+        reading = {"format_1": {"names": names, "categorical": categorical, "texts": fitted["categories"]}}
+    return state | {"fitted": fitted | {"reading": reading}}
