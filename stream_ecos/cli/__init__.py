@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -13,6 +14,9 @@ from stream_ecos.errors import StreamEcosError
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Exit with 0, with 1 after an error or 2 after wrong usage, each told in one line."""
+    if arguments is None and sys.argv[1:2] == ["run"]:
+        # Imports take seconds, and until the daemon sets its own handler there is nothing to save.
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     # Our matrices are small. BLAS's threads would spin on every core while they wait for one another.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

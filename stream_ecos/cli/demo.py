@@ -17,6 +17,7 @@ from stream_ecos.cli.output import say
 
 if TYPE_CHECKING:
     from stream_ecos.service.metrics.monitor import Monitor
+    from stream_ecos.service.settings import KafkaSettings
     from stream_ecos.tables import Table
 
 _TOPIC = "phonemes"
@@ -76,7 +77,7 @@ def demo(
             return
 
         show = Show(urls[0], table.column("speaker") or [], seconds)
-        feeding = threads.submit(_feed, table, brokers, rate, seconds, monitor, stop_feeding)
+        feeding = threads.submit(_feed, table, settings.kafka, rate, seconds, monitor, stop_feeding)
         with live_view(show) as update:
             while not (_ended(feeding) or _ended(learning)):
                 update(monitor.status())
@@ -104,12 +105,18 @@ def _ended(task: Future) -> bool:
 
 
 def _feed(
-    table: "Table", brokers: str, rate: float, seconds: float, monitor: "Monitor", stop: threading.Event
+    table: "Table",
+    kafka: "KafkaSettings",
+    rate: float,
+    seconds: float,
+    monitor: "Monitor",
+    stop: threading.Event,
 ) -> int:
     """Replay the corpus, again and again if need be, and return the number of records sent."""
     from itertools import repeat
 
     from stream_ecos.service.kafka.embedded import BACKLOG_BYTES, OVERRIDES
+    from stream_ecos.service.kafka.feeder import Feeder
     from stream_ecos_sim.records import encode
     from stream_ecos_sim.replay import replay
     from stream_ecos_sim.scenario import in_order
@@ -121,9 +128,8 @@ def _feed(
     def over() -> bool:
         return stop.is_set() or time.monotonic() > deadline
 
-    client = {"bootstrap_servers": brokers, **OVERRIDES.common, **OVERRIDES.producer}
     sent = 0
-    for sent in replay(table, repeat(lap), _TOPIC, client, rate, until=over):
+    for sent in replay(table, repeat(lap), Feeder(kafka, OVERRIDES), rate, until=over):
         while sent - monitor.status().rows > backlog and not over():
             time.sleep(0.01)
     return sent

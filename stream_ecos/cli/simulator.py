@@ -41,7 +41,7 @@ def replay(
     assignments: options.Assignments = None,
 ) -> None:
     """Send a table or a scenario to a topic. Broker settings are those of `run`."""
-    from stream_ecos.service.kafka.clients import connection
+    from stream_ecos.service.kafka.feeder import Feeder
     from stream_ecos.service.settings import load_settings
     from stream_ecos_sim.replay import replay as send
     from stream_ecos_sim.scenario import in_order, load_scenario, play
@@ -56,7 +56,7 @@ def replay(
     total = sum(len(stage.events) for stage in stages)
     began = time.perf_counter()
     with progress("sending", total) as show:
-        for sent in send(table, stages, kafka.topic, connection(kafka), rate):
+        for sent in send(table, stages, Feeder(kafka), rate):
             show(sent)
     say(f"sent {total:,} records to {kafka.topic} in {time.perf_counter() - began:.1f} s")
 

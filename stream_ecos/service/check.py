@@ -1,34 +1,34 @@
-"""Trying the settings against the broker and the state store, without changing either."""
+"""Trying the settings against the broker and the state store, and leaving both as they were."""
 
+import uuid
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import NoReturn
+from itertools import islice
+from pathlib import Path
 
-from kafka.errors import KafkaError
+from fsspec.core import split_protocol
 
 from stream_ecos.errors import StreamEcosError
-from stream_ecos.service.kafka.clients import (
-    BrokerError,
-    ClientOverrides,
-    Clients,
-    check_login,
-    connection_failures,
-)
-from stream_ecos.service.kafka.survey import Survey
-from stream_ecos.service.kafka.topics import MissingTopic, Topics
+from stream_ecos.service.checkpoints.history import shards_in
+from stream_ecos.service.checkpoints.store import Folder
+from stream_ecos.service.kafka.continuity import Position
+from stream_ecos.service.kafka.errors import BrokerError
+from stream_ecos.service.kafka.inspector import Inspector, inspecting
+from stream_ecos.service.kafka.membership import demand_equal_partitions
+from stream_ecos.service.kafka.snapshot import TopicsSnapshot
 from stream_ecos.service.models.learners import first_model
-from stream_ecos.service.settings import Settings
+from stream_ecos.service.records.documents import open_registry
+from stream_ecos.service.settings import Accept, Settings
 from stream_ecos.service.shards.resuming import (
     apply_settings,
-    apply_survey,
+    apply_snapshot,
     check_state,
     demand_fresh_start,
     lost_state,
 )
-
-_TIMEOUT_MS = 4000
+from stream_ecos.service.stages import Partition
 
 
 @dataclass(frozen=True)
@@ -37,83 +37,90 @@ class Finding:
     text: str
 
 
-@dataclass
-class _Seen:
-    """What the broker said, for the state to be held against."""
-
-    survey: Survey | None = None
-    committed: bool = False
-
-
 def check(settings: Settings) -> list[Finding]:
-    seen = _Seen()
-    return [
-        *_check_broker(settings, seen),
-        _attempt(partial(_state, settings, seen)),
-        _attempt(partial(_model, settings)),
-    ]
+    with ExitStack() as stack:
+        checks = _Checks(settings)
+        findings = [_attempt(partial(checks.connection, stack))]
+        if inspector := checks.inspector:
+            outputs = (partial(inspector.output, name) for name in settings.kafka.outputs)
+            findings += map(_attempt, [partial(checks.inputs, inspector), inspector.group, *outputs])
+        if settings.registry.url:
+            findings.append(_attempt(checks.registry))
+        return [*findings, *map(_attempt, [checks.state, checks.model])]
 
 
 def _attempt(look: Callable[[], str]) -> Finding:
     try:
         return Finding(True, look())
-    except (StreamEcosError, KafkaError) as error:
+    except StreamEcosError as error:
         return Finding(False, str(error))
 
 
-def _check_broker(settings: Settings, seen: _Seen) -> list[Finding]:
-    kafka = settings.kafka
-    clients = Clients(kafka, ClientOverrides(), _TIMEOUT_MS)
-    with connection_failures() as failures:
-        try:
-            consumer, admin = clients.consumer(), clients.admin()
-        except KafkaError as error:
-            return [_attempt(partial(_unreachable, kafka.brokers, failures, error))]
-    assert admin is not None
-    with closing(consumer), admin:
-        topics = Topics(settings, consumer, admin)
-        with suppress(KafkaError):  # as on a new cluster, which has no coordinator yet
-            offsets = admin.list_group_offsets(kafka.group_id)[kafka.group_id]
-            seen.committed = any(partition.topic in kafka.inputs for partition in offsets)
-        return [
-            Finding(True, f"connected to {kafka.brokers} ({kafka.security_protocol})"),
-            _attempt(partial(_inputs, topics, seen)),
-            *(_attempt(partial(_output, topics, name)) for name in (kafka.predictions, kafka.dead_letters)),
-        ]
+@dataclass
+class _Checks:
+    """Each returns what it found, or raises. The state is held against what the broker has said by then."""
+
+    settings: Settings
+    inspector: Inspector | None = None
+    snapshot: TopicsSnapshot | None = None
+
+    def connection(self, stack: ExitStack) -> str:
+        kafka = self.settings.kafka
+        self.inspector = stack.enter_context(inspecting(kafka))
+        return f"connected to {kafka.brokers} ({kafka.security_protocol})"
+
+    def inputs(self, inspector: Inspector) -> str:
+        snapshot = self.snapshot = inspector.inputs()
+        demand_equal_partitions(snapshot, self.settings)
+        if snapshot.offline:
+            raise BrokerError(snapshot.describe_offline())
+        lines = []
+        for name, topic in snapshot.topics.items():
+            held = sum(snapshot.ends[name, n] - snapshot.earliest[name, n] for n in range(topic.partitions))
+            lines.append(f"topic {name} has {topic.partitions} partition(s) and about {held} record(s)")
+        return "; ".join(lines)
+
+    def state(self) -> str:
+        settings, location = self.settings, self.settings.checkpoint.state
+        _try_writing(location)
+        if (manifest := check_state(settings)) is None:
+            if self.inspector and self.inspector.has_committed():
+                demand_fresh_start((), lost_state(settings, location))
+            return f"{location} holds no checkpoint yet"
+        apply_settings(manifest, settings, accepted=())
+        if self.snapshot:
+            apply_snapshot(manifest, 0 if settings.model.per == "key" else None, self.snapshot, accepted=())
+        if self.inspector and self.snapshot:
+            for gap in self.inspector.gaps(_saved_positions(location, self.snapshot)):
+                Accept.LOST_OFFSETS.demand((), gap.cause, gap.way_out)
+        return f"{location} holds a checkpoint that fits"
+
+    def registry(self) -> str:
+        if registry := open_registry(self.settings):
+            registry.probe()
+        return f"the registry at {self.settings.registry.url} answers"
+
+    def model(self) -> str:
+        return f"new models are a {type(first_model(self.settings.model)).__name__}"
 
 
-def _unreachable(brokers: str, failures: list[Exception], error: KafkaError) -> NoReturn:
-    check_login(failures)
-    raise BrokerError(f"cannot reach {brokers}: {failures[0] if failures else error}")
+def _saved_positions(location: str, snapshot: TopicsSnapshot) -> dict[Partition, Position]:
+    return {
+        (name, number): (offset, progress.last.get(number))
+        for checkpoints in shards_in(Folder(location)).values()
+        for _, manifest in islice(checkpoints.manifests(), 1)
+        for name, progress in manifest.topics.items()
+        for number, offset in progress.offsets.items()
+        if (name, number) in snapshot.ends
+    }
 
 
-def _inputs(topics: Topics, seen: _Seen) -> str:
-    survey = seen.survey = topics.survey()
-    lines = []
-    for name, topic in survey.topics.items():
-        held = sum(survey.ends[name, n] - survey.earliest[name, n] for n in range(topic.partitions))
-        lines.append(f"topic {name} has {topic.partitions} partition(s) and about {held} record(s)")
-    return "; ".join(lines)
-
-
-def _output(topics: Topics, name: str) -> str:
-    try:
-        topics.describe([name])
-    except MissingTopic:
-        return f"topic {name} will be created"
-    return f"topic {name} exists"
-
-
-def _state(settings: Settings, seen: _Seen) -> str:
-    if (manifest := check_state(settings)) is None:
-        if seen.committed:
-            demand_fresh_start((), lost_state(settings, settings.checkpoint.state))
-        return f"{settings.checkpoint.state} holds no checkpoint yet"
-    apply_settings(manifest, settings, accepted=())
-    if survey := seen.survey:
-        apply_survey(manifest, 0 if settings.model.per == "key" else None, survey, accepted=())
-    return f"{settings.checkpoint.state} holds a checkpoint that fits"
-
-
-def _model(settings: Settings) -> str:
-    return f"new models are a {type(first_model(settings.model)).__name__}"
+def _try_writing(location: str) -> None:
+    """Write a file and remove it. A local folder that is still to be made is tried where it would be."""
+    protocol, path = split_protocol(location)
+    if protocol in (None, "file"):
+        local = Path(path).expanduser().absolute()
+        location = str(next(folder for folder in (local, *local.parents) if folder.exists()))
+    folder, name = Folder(location), f"{uuid.uuid4()}.check"
+    folder.write(name, [b"\n"])
+    folder.remove([name])

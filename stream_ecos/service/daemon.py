@@ -10,10 +10,11 @@ from contextlib import suppress
 from functools import partial
 
 from stream_ecos.service.background import in_background
+from stream_ecos.service.broker_report import BrokerReport
 from stream_ecos.service.http.predict import Predictor
 from stream_ecos.service.http.server import HttpServer
-from stream_ecos.service.kafka.clients import ClientOverrides, Clients, check_login, connection_failures
-from stream_ecos.service.kafka.errands import Errands
+from stream_ecos.service.kafka.background_io import BackgroundIO
+from stream_ecos.service.kafka.clients import ClientOverrides, Clients
 from stream_ecos.service.kafka.inbox import Inbox
 from stream_ecos.service.kafka.membership import Membership
 from stream_ecos.service.kafka.outbox import Outbox
@@ -22,7 +23,7 @@ from stream_ecos.service.loop import Loop, Stopped, Waiter
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model, warm_up
 from stream_ecos.service.models.store import ModelStore
-from stream_ecos.service.process import tune_interpreter, use_one_arena
+from stream_ecos.service.process import demand_supported_system, tune_interpreter, use_one_arena
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.settings import Accept, Settings
 from stream_ecos.service.shards.owned import OwnedShards
@@ -47,13 +48,14 @@ def run(
 
     With `until_end`, return once all that the topic held at the start is processed and checkpointed.
     """
+    demand_supported_system()
     own_process = stop is None
     if own_process:
         use_one_arena()
     stop = stop or _stop_on_signals()
     monitor, store = monitor or Monitor(settings), ModelStore(settings.model.max_megabytes)
     monitor.models = store
-    clients = Clients(settings.kafka, client_overrides or ClientOverrides())
+    clients = Clients(settings.kafka, client_overrides, patient=not until_end)
     decoder, shards, waiter = Decoder(settings), OwnedShards(settings, store), Waiter(stop, monitor)
     membership = Membership(settings, clients, wait_for_topics=not until_end)
     labels = LabelAccount(monitor.unjoined)
@@ -68,14 +70,14 @@ def run(
             waiter.result(in_background(check_state, settings))
             waiter.result(in_background(warm_up, settings.model))
             monitor.set_state("connecting")
-            _connect(membership, waiter)
+            _connect(membership, waiter, monitor)
             inbox = waiter.result(in_background(Inbox, clients, settings.model.per))
             closers.append(inbox.close)
-            outbox = waiter.result(in_background(Outbox, settings.kafka, clients, membership.outputs))
+            outbox = waiter.result(in_background(Outbox, clients, membership.outputs))
             closers.append(outbox.close)
             if own_process:
                 tune_interpreter()
-            meanwhile, breathe = Errands(inbox, outbox).during, partial(_breathe, outbox, waiter)
+            meanwhile, breathe = BackgroundIO(inbox, outbox).during, partial(_breathe, outbox, waiter)
             context = Context(
                 settings,
                 frozenset(accept),
@@ -109,16 +111,11 @@ def _stop_on_signals() -> threading.Event:
     return stop
 
 
-def _connect(membership: Membership, waiter: Waiter) -> None:
-    """Wait for a broker and the topics for as long as it takes, unless it says that the login is wrong."""
-
-    def connected() -> bool:
-        check_login(failures)
-        return bool(membership.outputs)
-
-    with connection_failures() as failures:
-        waiter.watched.append(in_background(membership.serve))
-        waiter.until(connected)
+def _connect(membership: Membership, waiter: Waiter, monitor: Monitor) -> None:
+    """Wait for a broker and the topics for as long as waiting can help."""
+    report = BrokerReport(membership, monitor)
+    waiter.watched.append(in_background(membership.serve))
+    waiter.until(lambda: report.update() and membership.outputs)
 
 
 def _breathe(outbox: Outbox, waiter: Waiter) -> None:

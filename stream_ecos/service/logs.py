@@ -59,4 +59,6 @@ def configure(settings: LogSettings) -> None:
     handler.setLevel(settings.level.upper())
     # Libraries stay at warnings whatever the level: kafka-python's debug lines hold the password.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    # The client logs each retry as an error, and we say ourselves what is wrong with a connection.
+    logging.getLogger("kafka").setLevel(logging.WARNING if settings.level == "debug" else logging.CRITICAL)
     logging.getLogger("stream_ecos").setLevel(settings.level.upper())

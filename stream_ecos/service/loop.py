@@ -3,17 +3,19 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from typing import Any
 
 from stream_ecos.service.background import in_background
+from stream_ecos.service.broker_report import BrokerReport
 from stream_ecos.service.checkpoints.history import Fenced
 from stream_ecos.service.checkpoints.store import Damaged
-from stream_ecos.service.kafka.inbox import Inbox, OffsetsLost, Partition
+from stream_ecos.service.kafka.continuity import Gap
+from stream_ecos.service.kafka.inbox import Inbox, OffsetsLost
 from stream_ecos.service.kafka.membership import Assignment, Membership, Rebalance
 from stream_ecos.service.kafka.outbox import Outbox
-from stream_ecos.service.kafka.survey import Survey
+from stream_ecos.service.kafka.snapshot import TopicsSnapshot
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.optimiser.scheduler import Scheduler
 from stream_ecos.service.records.documents import RegistryUnavailable
@@ -22,13 +24,13 @@ from stream_ecos.service.settings import Accept
 from stream_ecos.service.shards.owned import OwnedShards
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.shard import Shard
+from stream_ecos.service.stages import Partition
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 _PAUSE_SECONDS = 0.005
 _LOADING_SECONDS = 0.5
 _STOP_SECONDS = 6.0
-_STUCK_SECONDS = 10.0
 
 
 class Stopped(Exception):
@@ -82,20 +84,20 @@ class Loop:
         self._scheduler = Scheduler(context.settings.optimiser, context.monitor, context.store)
         self._registry = RegistryGate(context.decoder.registry, context.monitor.health)
         self._standing: Assignment | Rebalance | None = None
-        self._survey = self._latest_survey()
+        self._snapshot = self._latest_snapshot()
         self._reading = False
         self._backlogged = False
-        self._confirmed = 0, time.monotonic()
-        self._in_touch = True
+        self._broker = BrokerReport(membership, context.monitor)
+        self._goal = dict(self._snapshot.ends)
+        self._goal_unknown = set(self._snapshot.offline)
 
     def run(self, until_end: bool) -> None:
-        ends = self._survey.ends if until_end else None
         try:
             while not self._waiter.stop.is_set():
                 self._waiter.beat()
                 try:
                     self._turn()
-                    if ends is not None and self._reached(ends) and self._finish():
+                    if until_end and self._reached_goal() and self._finish():
                         return
                 except (Fenced, Damaged) as error:
                     self._give_way(error)
@@ -118,8 +120,8 @@ class Loop:
         if (standing := self._membership.standing) is not self._standing:
             self._standing = standing
             self._take_up(standing) if isinstance(standing, Assignment) else self._hand_over(standing)
-        if self._membership.survey is not self._survey:
-            self._follow_survey()
+        if self._membership.snapshot is not self._snapshot:
+            self._follow_snapshot()
         if (
             self._registry.is_open()
             and self._reading
@@ -142,12 +144,12 @@ class Loop:
         try:
             polled = self._inbox.take(0 if self._backlogged else _PAUSE_SECONDS if hurried else _POLL_SECONDS)
         except OffsetsLost as error:
-            return self._skip_lost(error.partitions)
+            return self._skip_lost(error.gaps)
         for partition, messages in polled.items():
             self._shards.of(partition).backlog.add(partition, messages)
         deadline, self._backlogged = time.monotonic() + _LOADING_SECONDS, False
         for shard in self._shards:
-            messages = shard.backlog.peek(self._behind)
+            messages = shard.backlog.peek(self._inbox.behind, self._snapshot.offline)
             if messages and (count := shard.prepare(messages, deadline)):
                 shard.consume(messages[:count])
                 self._context.store.trim(shard.models)
@@ -156,12 +158,10 @@ class Loop:
             self._backlogged |= bool(messages) and shard.backlog.ready
             shard.idle()
 
-    def _behind(self, partition: Partition) -> bool:
-        return (self._inbox.position(partition) or 0) < self._survey.ends[partition]
-
     def _read_afresh(self) -> None:
+        offsets = {p: offset for shard in self._shards for p, offset in shard.read_afresh().items()}
         self._inbox.read_from(
-            {p: offset for shard in self._shards for p, offset in shard.read_afresh().items()}
+            offsets, {p: last for shard in self._shards for p, last in shard.last_records.items()}
         )
 
     def _checkpoint(self, now: bool) -> None:
@@ -176,11 +176,13 @@ class Loop:
             time.sleep(0.001)
         return self._shards.saved
 
-    def _reached(self, ends: dict[Partition, int]) -> bool:
-        offsets = self._shards.offsets
-        return self._reading and all(
-            offset >= ends.get(partition, 0) for partition, offset in offsets.items()
-        )
+    def _reached_goal(self) -> bool:
+        """The goal is each partition's end at the start, or when its leader first answered."""
+        for partition in self._goal_unknown - self._snapshot.offline:
+            self._goal[partition] = self._snapshot.ends.get(partition, 0)
+            self._goal_unknown.remove(partition)
+        reached = (shard.has_reached(self._goal, self._goal_unknown) for shard in self._shards)
+        return self._reading and self._inbox.checked and all(reached)
 
     def _finish(self) -> bool:
         for shard in self._shards:
@@ -216,7 +218,7 @@ class Loop:
             for future in opening:
                 self._shards.add(future.result())
             self._waiter.result(self._shards.look_around())
-        self._follow_survey(fresh_positions=True)
+        self._follow_snapshot(fresh_positions=True)
         for shard in self._shards:
             self._membership.commit(shard.saved)
         self._reading = bool(assignment.shards)
@@ -238,61 +240,48 @@ class Loop:
             self._shards.drop(shard)
         self._membership.rejoin()
 
-    def _latest_survey(self) -> Survey:
-        assert self._membership.survey is not None
-        return self._membership.survey
+    def _latest_snapshot(self) -> TopicsSnapshot:
+        assert self._membership.snapshot is not None
+        return self._membership.snapshot
 
-    def _follow_survey(self, fresh_positions: bool = False) -> None:
-        self._survey = self._latest_survey()
-        if any([shard.follow(self._survey) for shard in self._shards]) or fresh_positions:  # noqa: C419
+    def _follow_snapshot(self, fresh_positions: bool = False) -> None:
+        self._snapshot = self._latest_snapshot()
+        if any([shard.follow(self._snapshot) for shard in self._shards]) or fresh_positions:  # noqa: C419
             self._read_afresh()
         elif self._reading:
             for partition, offset in self._shards.offsets.items():
                 shard = self._shards.of(partition)
-                in_a_gap = offset < self._survey.ends[partition] and not shard.backlog.holds(partition)
+                in_a_gap = offset < self._snapshot.ends[partition] and not shard.backlog.holds(partition)
                 if in_a_gap and (position := self._inbox.position(partition)):
                     shard.move_to(partition, position)
 
-    def _skip_lost(self, partitions: Collection[Partition]) -> None:
-        noticed, offsets = time.time(), self._shards.offsets
+    def _skip_lost(self, gaps: Mapping[Partition, Gap]) -> None:
+        """A fresh snapshot comes first, since a topic that was created again is another matter."""
+        noticed = time.time()
         self._waiter.until(
-            lambda: self._latest_survey().time > noticed or self._membership.standing is not self._standing
+            lambda: self._latest_snapshot().time > noticed or self._membership.standing is not self._standing
         )
-        if self._latest_survey().time <= noticed:
+        if self._latest_snapshot().time <= noticed:
             return  # the group is changing, and reading starts afresh after that
-        self._follow_survey(fresh_positions=True)
-        for partition in partitions:
-            offset = offsets[partition]
-            if self._shards.offsets.get(partition) != offset:
-                continue  # the topic is a new one, and that was accepted
-            earliest, end = self._survey.earliest[partition], self._survey.ends[partition]
-            where = f"partition {partition[1]} of {partition[0]}"
-            if offset < earliest:
-                cause = f"offsets {offset} to {earliest - 1} of {where} were deleted before they were learned"
-            else:
-                cause = f"{where} has lost records that the model has learned, up to offset {offset - 1}"
-            Accept.LOST_OFFSETS.demand(self._context.accepted, cause, "read from the nearest offset there is")
-            self._shards.of(partition).move_to(partition, min(max(offset, earliest), end))
+        self._follow_snapshot(fresh_positions=True)
+        for partition, gap in gaps.items():
+            if (
+                self._shards.offsets.get(partition) == gap.offset
+            ):  # or else it is asked again, from our own offset
+                Accept.LOST_OFFSETS.demand(self._context.accepted, gap.cause, gap.way_out)
+                self._shards.of(partition).skip_to(partition, gap.resume)
         self._read_afresh()
 
     def _report(self) -> None:
-        confirmed, now = self._outbox.confirmed, time.monotonic()
-        if confirmed != self._confirmed[0] or confirmed == self._outbox.queued:
-            self._confirmed = confirmed, now
-        stuck = now - self._confirmed[1] > _STUCK_SECONDS
-        in_touch = self._membership.in_touch and not stuck
-        if self._in_touch and not in_touch and isinstance(self._standing, Assignment):
-            log.warning("The broker is not confirming outputs" if stuck else "Out of touch with the broker")
-            self._monitor.error("produce" if stuck else "broker")
-        self._in_touch = in_touch
+        in_touch = self._broker.update(self._outbox)
         self._monitor.set_state("connecting" if not in_touch else "running" if self._reading else "standby")
-        offsets, ends = self._shards.offsets, self._survey.ends
+        offsets, ends = self._shards.offsets, self._snapshot.ends
         self._monitor.set(
             lag=sum(max(0, ends[partition] - offset) for partition, offset in offsets.items()),
             partitions=len(offsets),
             pending_labels=sum(shard.join.pending for shard in self._shards),
             waiting_bytes=sum(shard.join.nbytes for shard in self._shards),
             waiting_fill=max((shard.join.fill for shard in self._shards), default=0),
-            records_in_topic=sum(end - self._survey.earliest[partition] for partition, end in ends.items()),
+            records_in_topic=sum(end - self._snapshot.earliest[partition] for partition, end in ends.items()),
             unsaved_seconds=self._shards.unsaved_seconds,
         )

@@ -3,14 +3,22 @@
 import ctypes
 import gc
 import itertools
+import os
 import platform
 import sys
 import time
 
+from stream_ecos.errors import StreamEcosError
 from stream_ecos.service.background import in_background
 
 _COLLECT_SECONDS = 2
 _M_ARENA_MAX = -8
+
+
+def demand_supported_system() -> None:
+    """Checkpoints rely on syncing a folder, and a clean stop on SIGTERM."""
+    if os.name != "posix":
+        raise StreamEcosError(f"the daemon does not run on {platform.system()}: use Linux, WSL or the image")
 
 
 def use_one_arena() -> None:
@@ -22,7 +30,7 @@ def use_one_arena() -> None:
 def tune_interpreter() -> None:
     gc.freeze()  # each full collection would otherwise visit all that numba and river imported
     gc.set_threshold(100_000)  # a poll's objects are gone before they are looked at
-    sys.setswitchinterval(0.0005)  # the loop soon gets the GIL back from the errands
+    sys.setswitchinterval(0.0005)  # the loop soon gets the GIL back from the clients' threads
     in_background(_collect_garbage)
 
 

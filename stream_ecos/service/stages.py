@@ -11,14 +11,18 @@ from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 import numpy as np
+from crc32c import crc32c
 
 from stream_ecos.service.reasons import Reason
 
 Partition = tuple[str, int]
 Key = bytes | None
+MAX_KEY_BYTES = 4096
 Id = str | int
 Label = str | int | float | bool
-Outcome = Literal["learned", "predicted", "joined", "waiting", "duplicate", "tombstone", "dead_letter"]
+Outcome = Literal[
+    "learned", "predicted", "joined", "waiting", "duplicate", "tombstone", "no_row", "skipped", "dead_letter"
+]
 Values = np.ndarray | list[dict[Any, Any]]
 """Rows as they came: a float64 matrix of vectors, or a mapping for each. The model reads what they mean."""
 Receipt = bytes
@@ -27,8 +31,8 @@ Receipt = bytes
 Column = TypeVar("Column", np.ndarray, list[Any], None)
 
 
-class Message(msgspec.Struct):
-    """A Kafka record. The client's own records have these attributes too, and pass as they are."""
+class Message(msgspec.Struct, gc=False):
+    """A Kafka record."""
 
     topic: str
     partition: int
@@ -36,11 +40,27 @@ class Message(msgspec.Struct):
     timestamp: int
     key: bytes | None
     value: bytes | None
+    epoch: int = -1
+    """The epoch of the leader that wrote it, if the broker keeps one."""
 
     @classmethod
     def of(cls, message: "Message") -> "Message":
         """A copy that a checkpoint can hold."""
         return cls(*(getattr(message, name) for name in cls.__struct_fields__))
+
+
+class LastRecord(msgspec.Struct, frozen=True):
+    """The last record read from a partition: enough to tell whether the log still holds it."""
+
+    offset: int
+    epoch: int
+    timestamp: int
+    checksum: int
+
+    @classmethod
+    def of(cls, message: Message) -> "LastRecord":
+        checksum = crc32c(message.value or b"", crc32c(message.key or b""))
+        return cls(message.offset, message.epoch, message.timestamp, checksum)
 
 
 class _Columns(msgspec.Struct):

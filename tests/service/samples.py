@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from stream_ecos.service.kafka.survey import Survey, Topic
+from stream_ecos.service.kafka.snapshot import Topic, TopicsSnapshot
 from stream_ecos.service.labels.account import LabelAccount
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.learners import first_model
@@ -81,13 +81,15 @@ class Bench:
         )
         self.shard = Shard.open(partition if settings.model.per == "key" else None, context, ())
         self.store.add(self.shard.models)
-        self.survey()
+        self.snapshot()
 
-    def survey(self, ends=0):
+    def snapshot(self, ends=0):
         names = self.settings.kafka.inputs
         starts, ends = ({(name, self.partition): offset for name in names} for offset in (0, ends))
         self.shard.follow(
-            Survey(time.time(), dict.fromkeys(names, Topic("id", self._partitions)), starts, ends)
+            TopicsSnapshot(
+                time.time(), dict.fromkeys(names, Topic("id", self._partitions)), starts, ends, starts
+            )
         )
         self.shard.read_afresh()
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from stream_ecos.service.kafka.clients import BrokerError
+from stream_ecos.service.kafka.errors import BrokerError
 from tests.service.audit import QUICK, Feeder, answers, fingerprints, learned
 from tests.service.samples import labelled, with_late_labels
 

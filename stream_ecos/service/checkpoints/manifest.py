@@ -8,7 +8,7 @@ from stream_ecos.service.checkpoints.spans import Span
 from stream_ecos.service.checkpoints.store import Count, Damaged, File, StateError
 from stream_ecos.service.checkpoints.waiting import JoinState
 from stream_ecos.service.settings import Settings
-from stream_ecos.service.stages import Message, Partition, Receipt
+from stream_ecos.service.stages import LastRecord, Message, Partition, Receipt
 from stream_ecos.storage.archive import ArchiveError, pack, unpack
 
 VERSION = 2
@@ -34,6 +34,8 @@ class Progress(msgspec.Struct):
     partitions: Count
     offsets: dict[int, Count]
     """The next to read, for the partitions of this shard."""
+    last: dict[int, LastRecord] = {}
+    """The record before each offset, unless reading began or was moved there."""
 
 
 class Segment(msgspec.Struct, frozen=True):
@@ -95,6 +97,12 @@ class Manifest(msgspec.Struct):
     @property
     def files(self) -> list[File]:
         return [segment.file for segment in self.segments] + self.join.files + self.journal
+
+    @property
+    def last_records(self) -> dict[Partition, LastRecord]:
+        return {
+            (name, n): last for name, progress in self.topics.items() for n, last in progress.last.items()
+        }
 
     def encode(self) -> bytes:
         return pack({"version": VERSION, "manifest": msgspec.to_builtins(self, str_keys=True)})

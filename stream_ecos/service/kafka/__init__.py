@@ -1,1 +1,1 @@
-"""All that talks to Kafka: the group, the topics, reading and writing."""
+"""All that imports the Kafka client. Only `internals` goes past the client's public interface."""

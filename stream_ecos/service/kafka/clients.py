@@ -1,18 +1,16 @@
 """kafka-python's clients, configured from the settings."""
 
-import logging
-import ssl
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.cluster import ClusterMetadata
-from kafka.errors import KafkaConnectionError, SaslAuthenticationFailedError
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
-from stream_ecos.errors import StreamEcosError
+from stream_ecos.service.kafka.errors import BrokerError
+from stream_ecos.service.kafka.faults import Faults
+from stream_ecos.service.kafka.internals import NetClient, poll_messages
+from stream_ecos.service.kafka.security import security_config
 from stream_ecos.service.settings import KafkaSettings, SettingsError
 
 CONSUMER = {
@@ -30,10 +28,14 @@ PRODUCER: dict[str, Any] = {
     "linger_ms": 5,
     "batch_size": 2**18,
 }
-
-
-class BrokerError(StreamEcosError):
-    """The broker refused something that the daemon cannot do without."""
+_COMMON = {
+    "client_id": "stream-ecos",
+    "metrics_enabled": False,
+    "reconnect_backoff_max_ms": 2000,
+    # Azure's load balancers drop a connection after 240 idle seconds, without a word.
+    "connections_max_idle_ms": 180_000,
+    "metadata_max_age_ms": 180_000,
+}
 
 
 @dataclass(frozen=True)
@@ -42,101 +44,83 @@ class ClientOverrides:
 
     common: Mapping[str, Any] = field(default_factory=dict)
     consumer: Mapping[str, Any] = field(default_factory=dict)
-    producer: Mapping[str, Any] = field(default_factory=dict)
     admin: bool = True
 
 
-def connection(settings: KafkaSettings) -> dict[str, Any]:
-    """The keyword arguments that take any of kafka-python's clients to the brokers."""
-    config: dict[str, Any] = {
-        "bootstrap_servers": settings.brokers.split(","),
-        "security_protocol": settings.security_protocol,
-    }
-    if settings.security_protocol.endswith("SSL"):
-        config["ssl_context"] = _tls(settings)
-    if settings.password:
-        config["sasl_mechanism"] = settings.sasl_mechanism
-        config["sasl_plain_username"] = settings.username
-        config["sasl_plain_password"] = settings.password.get_secret_value()
-    return config
-
-
-def _tls(settings: KafkaSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
-        if settings.certificate_file:
-            password = settings.key_password.get_secret_value() if settings.key_password else ""
-            context.load_cert_chain(settings.certificate_file, settings.key_file, password)
-    except OSError as error:
-        raise SettingsError(
-            f"cannot use kafka.ca_file, certificate_file, key_file or key_password: {error}"
-        ) from None
-    return context
-
-
 class Clients:
-    """Each constructor blocks until a broker answers: for ever, backing off, unless `timeout_ms` is given."""
+    """Each constructor blocks until a broker answers, for `timeout_ms` or for ever, or until that is hopeless.
+
+    Unless `patient`, a broker that keeps hanging up is taken for hopeless too.
+    """
 
     def __init__(
-        self, settings: KafkaSettings, overrides: ClientOverrides, timeout_ms: int | None = None
+        self,
+        settings: KafkaSettings,
+        overrides: ClientOverrides | None = None,
+        timeout_ms: int | None = None,
+        patient: bool = True,
     ) -> None:
-        self._overrides = overrides
-        self._common = connection(settings) | {
-            "client_id": "stream-ecos",
+        self.settings = settings
+        self.faults = Faults(patient)
+        self._overrides = overrides or ClientOverrides()
+        self._connection = security_config(settings) | {
+            "bootstrap_servers": settings.brokers.split(","),
             "bootstrap_timeout_ms": timeout_ms,
-            "reconnect_backoff_max_ms": 2000,
-            **overrides.common,
         }
-        self._data = {"metrics_enabled": False}
 
     def consumer(self, **config: Any) -> KafkaConsumer:
-        consumer = KafkaConsumer(
-            **self._common | self._data | CONSUMER | config | dict(self._overrides.consumer)
-        )
-        self._restrain(consumer._cluster)
+        """Its polls return `Message`s."""
+        consumer = self._make(KafkaConsumer, CONSUMER | config, self._overrides.consumer)
+        poll_messages(consumer)
         return consumer
 
-    def producer(self, **config: Any) -> KafkaProducer:
-        producer = KafkaProducer(
-            **self._common | self._data | PRODUCER | config | dict(self._overrides.producer)
-        )
-        self._restrain(producer._metadata)
-        return producer
-
-    def _restrain(self, cluster: ClusterMetadata) -> None:
-        """A deleted topic must not come back by our asking for it. The clients drop this keyword argument."""
-        cluster.config["allow_auto_create_topics"] = not self._overrides.admin
+    def producer(self, create_topics: bool = False, **config: Any) -> KafkaProducer:
+        return self._make(KafkaProducer, config, {}, create_topics)
 
     def admin(self) -> KafkaAdminClient | None:
-        return KafkaAdminClient(**self._common, request_timeout_ms=10_000) if self._overrides.admin else None
+        return (
+            self._make(KafkaAdminClient, {"request_timeout_ms": 10_000}, {})
+            if self._overrides.admin
+            else None
+        )
 
+    def _make(
+        self, client: Any, ours: Mapping[str, Any], overrides: Mapping[str, Any], create_topics: bool = False
+    ) -> Any:
+        """A deleted topic must not come back by our asking for it, so `create_topics` is the exception."""
+        options = self.settings.client_options()
+        if "group_id" not in ours:
+            options.pop("group_instance_id", None)
+        layers = {**_COMMON, **ours, **options, **self._connection, **self._overrides.common, **overrides}
+        config = {name: value for name, value in layers.items() if name in client.DEFAULT_CONFIG}
+        made: list[NetClient] = []
 
-@contextmanager
-def connection_failures() -> Iterator[list[Exception]]:
-    """A list of the last three reasons why a connection failed, newest first. kafka-python only logs them."""
-    latest: list[Exception] = []
+        def network(**config: Any) -> NetClient:
+            made.append(NetClient(self.faults, create_topics or not self._overrides.admin, **config))
+            return made[0]
 
-    def note(record: logging.LogRecord) -> bool:
-        causes = [cause for cause in record.args or () if isinstance(cause, Exception)]
-        if causes and str(record.msg).startswith(("Connection failed", "Bootstrap connection")):
-            latest[:] = [causes[0], *(other for other in latest if other is not causes[0])][:3]
-        return True
+        try:
+            with self.explained():
+                try:
+                    return client(**config, kafka_client=network)
+                except (errors.KafkaConfigurationError, ValueError) as error:
+                    raise SettingsError(f"the client refused kafka.options: {error}") from None
+        except Exception:
+            for unused in made:
+                unused.close()
+            raise
 
-    logger = logging.getLogger("kafka.net.manager")
-    logger.addFilter(note)
-    try:
-        yield latest
-    finally:
-        logger.removeFilter(note)
-
-
-def check_login(failures: list[Exception]) -> None:
-    """kafka-python loses a refusal that arrives with the hang-up, so three hang-ups in mid-login count too."""
-    refused = any(isinstance(failure, SaslAuthenticationFailedError) for failure in failures)
-    if refused or sum(map(_hung_up_in_login, failures)) == 3:
-        raise BrokerError(f"the broker refused kafka.username, password or sasl_mechanism: {failures[0]}")
-
-
-def _hung_up_in_login(error: Exception) -> bool:
-    functions = (frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__))
-    return isinstance(error, KafkaConnectionError) and "_sasl_authenticate" in functions
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the client's errors into `BrokerError`s that name the cause."""
+        try:
+            yield
+        except errors.KafkaError as error:
+            if (
+                isinstance(error, errors.BrokerResponseError)
+                and not error.retriable
+                and not self.faults.latest
+            ):
+                raise BrokerError(f"the broker refused: {error}") from error
+            cause = self.faults.latest.cause if self.faults.latest else error
+            raise BrokerError(f"cannot reach a Kafka broker at {self.settings.brokers}: {cause}") from error

@@ -22,7 +22,6 @@ OVERRIDES = ClientOverrides(
         # Metadata that is refreshed only after the first join causes a second, which takes a session timeout.
         "metadata_max_age_ms": 1000,
     },
-    producer={"enable_idempotence": False},
     admin=False,
 )
 

@@ -13,15 +13,19 @@ from dataclasses import dataclass, field
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
 
 from stream_ecos.service.kafka.assignor import ShardAssignor
-from stream_ecos.service.kafka.clients import BrokerError, Clients
-from stream_ecos.service.kafka.survey import Survey
-from stream_ecos.service.kafka.topics import MissingTopic, Topics
-from stream_ecos.service.settings import Settings
+from stream_ecos.service.kafka.clients import Clients
+from stream_ecos.service.kafka.errors import BrokerError, MissingRight, MissingTopic
+from stream_ecos.service.kafka.faults import LOGIN_ERRORS
+from stream_ecos.service.kafka.internals import insist_on_rejoin
+from stream_ecos.service.kafka.snapshot import OutputTopic, TopicsSnapshot
+from stream_ecos.service.kafka.topics import UNANSWERED, Topics
+from stream_ecos.service.settings import Settings, StateConflict
 
 log = logging.getLogger(__name__)
-_SURVEY_EVERY_SECONDS = 1.0
+_SNAPSHOT_EVERY_SECONDS = 1.0
 _CONTACT_SECONDS = 6.0
 _TIMEOUT_MS = 2000
+_MOST_MISSES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +43,21 @@ class Rebalance:
     released: threading.Event = field(default_factory=threading.Event)
 
 
+def demand_equal_partitions(snapshot: TopicsSnapshot, settings: Settings) -> None:
+    if settings.model.per == "key" and len({topic.partitions for topic in snapshot.topics.values()}) > 1:
+        counts = " and ".join(f"{name} has {topic.partitions}" for name, topic in snapshot.topics.items())
+        raise StateConflict(f"with a model per key, both topics need as many partitions, but {counts}")
+
+
 class Membership(ConsumerRebalanceListener):
-    """`serve` has its own thread. The loop reads `standing`, `survey` and `outputs`, each swapped whole."""
+    """`serve` has its own thread. The loop reads `standing`, `snapshot` and `outputs`, each swapped whole."""
 
     def __init__(self, settings: Settings, clients: Clients, wait_for_topics: bool) -> None:
         self.standing: Assignment | Rebalance = Rebalance(evicted=True)
-        self.survey: Survey | None = None
-        self.outputs: dict[str, tuple[int, int]] = {}
-        """For each output topic, its partitions and the largest message that it takes."""
+        self.snapshot: TopicsSnapshot | None = None
+        self.outputs: dict[str, OutputTopic] = {}
+        self.missing: str | None = None
+        """Says which input topic the broker has answered that it lacks."""
         self._settings = settings
         self._clients = clients
         self._wait_for_topics = wait_for_topics
@@ -54,10 +65,16 @@ class Membership(ConsumerRebalanceListener):
         self._assigned: set[TopicPartition] | None = None
         self._commits: dict[TopicPartition, OffsetAndMetadata] = {}
         self._commits_lock = threading.Lock()
-        self._contact = self._surveyed = -float("inf")
-        self._missing = ""
+        self._contact = self._asked = -float("inf")
+        self._misses = 0
         self._rejoin = threading.Event()
         self._leave = threading.Event()
+
+    @property
+    def fault(self) -> str | None:
+        """Why the latest connection failed, unless one has been made since."""
+        latest = self._clients.faults.latest
+        return latest.cause if latest else None
 
     @property
     def in_touch(self) -> bool:
@@ -66,7 +83,10 @@ class Membership(ConsumerRebalanceListener):
     def commit(self, offsets: Mapping[tuple[str, int], int]) -> None:
         """For lag tools, and as proof that state exists. Reading always resumes from the checkpoint."""
         with self._commits_lock:
-            self._commits |= {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
+            self._commits |= {
+                TopicPartition(*p): OffsetAndMetadata(at, self._settings.kafka.predictions, -1)
+                for p, at in offsets.items()
+            }
 
     def rejoin(self) -> None:
         """Have the group say anew what this instance owns."""
@@ -87,23 +107,31 @@ class Membership(ConsumerRebalanceListener):
             metadata_max_age_ms=30_000,
         )
         with closing(self._consumer), self._clients.admin() or nullcontext() as admin:
-            self._topics = Topics(self._settings, self._consumer, admin)
+            self._topics = Topics(kafka, self._consumer, admin)
             while not self._leave.is_set():
                 self._try_step()
             self._send_commits()
 
     def _try_step(self) -> None:
+        self._clients.faults.raise_if_hopeless()
         try:
             self._step()
-        except (errors.RetriableError, errors.UnknownBrokerIdError, MissingTopic) as error:
-            if isinstance(error, MissingTopic) and not self._wait_for_topics:
+        except MissingTopic as error:
+            if not self._wait_for_topics:
                 raise
-            if not isinstance(error, MissingTopic):
-                log.warning("Waiting for the broker: %s", error)
-            elif str(error) != self._missing:
-                self._missing = str(error)
+            if str(error) != self.missing:
                 log.warning("Waiting: %s", error)
+            self.missing = str(error)
             self._leave.wait(0.5)
+        except (*UNANSWERED, *LOGIN_ERRORS) as error:
+            self.missing = None
+            if not self._clients.faults.latest:
+                log.warning("Waiting for the broker: %s", error)
+            self._leave.wait(0.5)
+        except errors.GroupAuthorizationFailedError:
+            raise MissingRight("READ", f"group {self._settings.kafka.group_id}") from None
+        except errors.TopicAuthorizationFailedError:
+            raise MissingRight("READ", f"topic {' or '.join(self._settings.kafka.inputs)}") from None
         except errors.InconsistentGroupProtocolError:
             raise BrokerError(
                 f"group {self._settings.kafka.group_id} has members with another model.per, or that are not "
@@ -120,12 +148,12 @@ class Membership(ConsumerRebalanceListener):
     def _step(self) -> None:
         kafka = self._settings.kafka
         if not self.outputs:
-            self._topics.describe(kafka.inputs)
-            # The survey comes after this so that the first join has the topics' metadata, and is the only one.
+            for name in kafka.inputs:
+                self._topics.describe(name)
+            # The snapshot comes after this, so that the first join has the metadata and is the only one.
             self._consumer.subscribe(kafka.inputs, listener=self)
-            partitions = self._take_survey().topics[kafka.topic].partitions
-            names = kafka.predictions, kafka.dead_letters
-            self.outputs = {name: self._topics.ensure(name, partitions) for name in names}
+            self._take_snapshot()
+            self.outputs = {name: self._topics.ensure(name) for name in kafka.outputs}
         if self._rejoin.is_set():
             self._rejoin.clear()
             self.on_partitions_lost(set())
@@ -137,21 +165,35 @@ class Membership(ConsumerRebalanceListener):
             committed = [
                 p for p in assigned if self._consumer.committed(p, timeout_ms=_TIMEOUT_MS) is not None
             ]
-            self._take_survey()
+            self._take_snapshot()
             per_key = self._settings.model.per == "key"
             shards = frozenset(shard if per_key else None for shard in self._assignor.held)
             self.standing = Assignment(shards, frozenset(committed))
         if isinstance(self.standing, Assignment):
             self._send_commits()
-            if time.monotonic() - self._surveyed >= _SURVEY_EVERY_SECONDS:
-                self._take_survey()
-                self._topics.watch({name: partitions for name, (partitions, _) in self.outputs.items()})
+            if time.monotonic() - self._asked >= _SNAPSHOT_EVERY_SECONDS:
+                self._take_snapshot()
+                self._check_outputs()
 
-    def _take_survey(self) -> Survey:
-        self._surveyed = time.monotonic()
-        self.survey = self._topics.survey()
-        self._contact = time.monotonic()
-        return self.survey
+    def _take_snapshot(self) -> None:
+        self._asked = time.monotonic()
+        snapshot = self._topics.snapshot(self._settings.kafka.inputs)
+        demand_equal_partitions(snapshot, self._settings)
+        self.snapshot, self.missing, self._contact = snapshot, None, time.monotonic()
+
+    def _check_outputs(self) -> None:
+        """Raise once an output topic has stayed gone or short of partitions: its records would wait for ever."""
+        try:
+            for name, topic in self.outputs.items():
+                if self._topics.describe(name).partitions < topic.partitions:
+                    raise MissingTopic(f"topic {name} has fewer partitions")
+            self._misses = 0
+        except MissingTopic as error:
+            self._misses += 1
+            if self._misses >= _MOST_MISSES:
+                raise BrokerError(
+                    f"{error} now: start again, and the daemon goes on from its checkpoint"
+                ) from None
 
     def _send_commits(self) -> None:
         with self._commits_lock:
@@ -176,8 +218,7 @@ class Membership(ConsumerRebalanceListener):
 
     def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
         self._assigned = None
-        # kafka-python forgets a join that new metadata began, if it outlasts one poll and nobody asked for it.
-        self._consumer._coordinator.request_rejoin()
+        insist_on_rejoin(self._consumer)
         if isinstance(self.standing, Assignment):
             self.standing = rebalance = Rebalance(evicted=False)
             if not self._leave.is_set():

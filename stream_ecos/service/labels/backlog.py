@@ -136,12 +136,12 @@ class Backlog:
                 break
         return merged
 
-    def remove(self, messages: list[Message]) -> dict[Partition, int]:
-        """Forget the first of the records that `peek` gave. Returns the last offset of each of their partitions."""
-        lasts = dict(zip(map(_partition, messages), map(_offset, messages), strict=True))
+    def remove(self, messages: list[Message]) -> dict[Partition, Message]:
+        """Forget the first of the records that `peek` gave. Returns the last of each of their partitions."""
+        lasts = dict(zip(map(_partition, messages), messages, strict=True))
         for partition in lasts.keys() & self._queues.keys():
             queue = self._queues[partition]
-            count = bisect_right(queue.checked, lasts[partition], key=_offset)
+            count = bisect_right(queue.checked, lasts[partition].offset, key=_offset)
             queue.nbytes -= _size(queue.checked[:count])
             del queue.checked[:count]
         return lasts

@@ -10,9 +10,8 @@ from stream_ecos.service.records.entries import Entry
 from stream_ecos.service.records.layouts import LayoutReader
 from stream_ecos.service.settings import Settings
 from stream_ecos.service.settings.label import LABEL_TYPES
-from stream_ecos.service.stages import Counted, Decoded, Id, Label, Message, Rejected, Rows
+from stream_ecos.service.stages import MAX_KEY_BYTES, Counted, Decoded, Id, Label, Message, Rejected, Rows
 
-MAX_KEY_BYTES = 4096
 _REQUEST = Message("", -1, -1, -1, None, None)
 """Stands for the record of rows that came in none."""
 

@@ -8,7 +8,7 @@ from stream_ecos.learners.catalogue import LEARNERS
 from stream_ecos.service.checkpoints.history import shards_in
 from stream_ecos.service.checkpoints.manifest import Identity, Manifest, Progress
 from stream_ecos.service.checkpoints.store import Folder
-from stream_ecos.service.kafka.survey import Survey
+from stream_ecos.service.kafka.snapshot import TopicsSnapshot
 from stream_ecos.service.settings import Accept, Settings, StateConflict
 
 
@@ -29,7 +29,7 @@ def lost_state(settings: Settings, location: str) -> str:
 
 
 def demand_fresh_start(accepted: Collection[Accept], problem: str) -> None:
-    Accept.MISSING_STATE.demand(accepted, problem, "learn afresh from the earliest offset")
+    Accept.MISSING_STATE.demand(accepted, problem, "learn afresh from kafka.start")
 
 
 def check_identity(manifest: Manifest, settings: Settings) -> None:
@@ -73,18 +73,18 @@ def apply_settings(manifest: Manifest, settings: Settings, accepted: Collection[
             setattr(manifest.shape, aspect, given)
 
 
-def apply_survey(
-    manifest: Manifest, partition: int | None, survey: Survey, accepted: Collection[Accept]
+def apply_snapshot(
+    manifest: Manifest, partition: int | None, snapshot: TopicsSnapshot, accepted: Collection[Accept]
 ) -> bool:
     """Bring the manifest's topics in line with the broker's. Returns whether anything changed."""
     changed = False
-    for name, topic in survey.topics.items():
+    for name, topic in snapshot.topics.items():
         saved = manifest.topics.get(name, Progress(topic.id, topic.partitions, {}))
-        offsets = dict(saved.offsets)
+        offsets, last = dict(saved.offsets), saved.last
         if saved.id and topic.id and saved.id != topic.id:
             cause = f"topic {name} was deleted and created again, so the checkpoint's offsets mean nothing"
             Accept.NEW_TOPIC.demand(accepted, cause, "keep the model and read the new topic from its start")
-            offsets = {}
+            offsets, last = {n: snapshot.earliest[name, n] for n in offsets if n < topic.partitions}, {}
         if partition is not None and saved.partitions != topic.partitions:
             Accept.CHANGED_PARTITIONS.demand(
                 accepted,
@@ -94,8 +94,13 @@ def apply_survey(
             )
             manifest.repartitioned = True
         numbers = [number for number in range(topic.partitions) if partition in (None, number)]
-        offsets = {number: offsets.get(number, survey.earliest[name, number]) for number in numbers}
-        progress = Progress(topic.id or saved.id, topic.partitions, offsets)
+        for number in set(numbers) - offsets.keys():
+            if number >= saved.partitions:  # it was added later, so all that it holds is new
+                offsets[number] = snapshot.earliest[name, number]
+            elif (name, number) in snapshot.starts:
+                offsets[number] = snapshot.starts[name, number]
+        offsets = {number: offsets[number] for number in numbers if number in offsets}
+        progress = Progress(topic.id or saved.id, topic.partitions, offsets, last)
         changed |= progress != manifest.topics.get(name)
         manifest.topics[name] = progress
     return changed

@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +16,7 @@ from stream_ecos.service.checkpoints.catalogue import Catalogue
 from stream_ecos.service.checkpoints.history import Checkpoints, shard_name
 from stream_ecos.service.checkpoints.manifest import Manifest
 from stream_ecos.service.checkpoints.store import Damaged, Folder
-from stream_ecos.service.kafka.survey import Survey
+from stream_ecos.service.kafka.snapshot import TopicsSnapshot
 from stream_ecos.service.labels.backlog import Backlog
 from stream_ecos.service.labels.join import Join
 from stream_ecos.service.labels.migration import migrate
@@ -29,13 +29,13 @@ from stream_ecos.service.shards.admission import Admission
 from stream_ecos.service.shards.pipeline import Context, Pipeline
 from stream_ecos.service.shards.resuming import (
     apply_settings,
-    apply_survey,
+    apply_snapshot,
     changed_parameters,
     check_identity,
     demand_fresh_start,
     lost_state,
 )
-from stream_ecos.service.stages import Label, Message, Partition
+from stream_ecos.service.stages import Label, LastRecord, Message, Partition
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Shard:
         self._moved = self._manifest != manifest
         if manifest.latest is None:
             self._manifest.latest = round(1000 * manifest.written)
-        self._survey: Survey | None = None
+        self._snapshot: TopicsSnapshot | None = None
         self._unsaved_since: float | None = None
         catalogue = Catalogue(checkpoints, manifest, verify=settings.checkpoint.keep)
         self.admission = Admission(self._manifest.shape, context.decoder.decode)
@@ -154,17 +154,26 @@ class Shard:
         progress = self._manifest.topics.get(self._manifest.identity.topic)
         return self.partition is not None and (progress is None or progress.partitions > 1)
 
-    def follow(self, survey: Survey) -> bool:
+    def follow(self, snapshot: TopicsSnapshot) -> bool:
         """Take in the broker's view of the topics. Returns whether the partitions to read have changed."""
-        self._survey = survey
-        changed = apply_survey(self._manifest, self.partition, survey, self._context.accepted)
-        shards = 1 if self.partition is None else survey.topics[self._manifest.identity.topic].partitions
+        self._snapshot = snapshot
+        changed = apply_snapshot(self._manifest, self.partition, snapshot, self._context.accepted)
+        shards = 1 if self.partition is None else snapshot.topics[self._manifest.identity.topic].partitions
         self.join.share_limits(shards)
         if not self._manifest.generation and not self._manifest.origins:
             self._manifest.origins = {name: dict(one.offsets) for name, one in self._manifest.topics.items()}
         if changed:
             self._moved, self.checkpointed_at = True, -math.inf
         return changed
+
+    @property
+    def last_records(self) -> dict[Partition, LastRecord]:
+        return self._manifest.last_records
+
+    def skip_to(self, partition: Partition, offset: int) -> None:
+        """Go on at an offset that does not follow from the last record."""
+        self._manifest.topics[partition[0]].last.pop(partition[1], None)
+        self.move_to(partition, offset)
 
     def move_to(self, partition: Partition, offset: int) -> None:
         offsets = self._manifest.topics[partition[0]].offsets
@@ -192,18 +201,25 @@ class Shard:
         self._context.monitor.count("skipped", len(messages) - len(wanted))
         manifest.latest = max(manifest.latest or 0, *map(attrgetter("timestamp"), messages))
         self._unsaved_since = self._unsaved_since or time.monotonic()
-        for partition, offset in self.backlog.remove(messages).items():
-            self.move_to(partition, offset + 1)
+        for partition, last in self.backlog.remove(messages).items():
+            self._manifest.topics[last.topic].last[last.partition] = LastRecord.of(last)
+            self.move_to(partition, last.offset + 1)
 
     def idle(self, to_the_end: bool = False) -> None:
         """Do what needs no new record. With `to_the_end` none will come, so those that are held settle the shape."""
         if self.admission.restoring or (to_the_end and self.admission.held):
             self.pipeline.process([], to_the_end)
             self._moved = True
-        survey, waiting = self._survey, self.join.waiting_rows
-        if waiting and survey and all(at >= survey.ends[partition] for partition, at in self.offsets.items()):
-            self.pipeline.take(self.join.idle(survey.time, to_the_end))
+        snapshot, waiting = self._snapshot, self.join.waiting_rows
+        if waiting and snapshot and self.has_reached(snapshot.ends, snapshot.offline):
+            self.pipeline.take(self.join.idle(snapshot.time, to_the_end))
             self._moved |= self.join.waiting_rows != waiting
+
+    def has_reached(self, ends: Mapping[Partition, int], unknown: Collection[Partition]) -> bool:
+        """Whether each of its partitions is read up to its end. `unknown` has those whose end is not known."""
+        if any(self.partition in (None, number) for _, number in unknown):
+            return False
+        return all(offset >= ends.get(partition, 0) for partition, offset in self.offsets.items())
 
     @property
     def unsaved_seconds(self) -> float:

@@ -10,7 +10,7 @@ from stream_ecos.service.kafka.outbox import Outbox
 _WORTH_A_THREAD_ROWS = 400
 
 
-class Errands:
+class BackgroundIO:
     """The kernels release the GIL, so the last poll's answers can be sent and the next poll read meanwhile."""
 
     def __init__(self, inbox: Inbox, outbox: Outbox) -> None:
@@ -24,11 +24,11 @@ class Errands:
             self._outbox.pump()
             yield
             return
-        errands = in_background(self._run)
+        exchange = in_background(self._run)
         try:
             yield
         finally:
-            errands.result()
+            exchange.result()
 
     def _run(self) -> None:
         self._outbox.pump()
