@@ -43,7 +43,8 @@ def check(settings: Settings) -> list[Finding]:
         findings = [_attempt(partial(checks.connection, stack))]
         if inspector := checks.inspector:
             outputs = (partial(inspector.output, name) for name in settings.kafka.outputs)
-            findings += map(_attempt, [partial(checks.inputs, inspector), inspector.group, *outputs])
+            findings += [_attempt(partial(checks.inputs, inspector)), _attempt(inspector.group)]
+            findings += map(_attempt, outputs)
         if settings.registry.url:
             findings.append(_attempt(checks.registry))
         return [*findings, *map(_attempt, [checks.state, checks.model])]

@@ -26,7 +26,7 @@ def _locate(data: bytes, at: int, found: np.ndarray) -> int:
     for record in range(found.shape[1]):
         end = len(data)
         for field in range(6):
-            number = shift = 0
+            number, shift = np.int64(0), 0
             while True:
                 if at >= end or shift > 63:
                     return -1
@@ -39,14 +39,14 @@ def _locate(data: bytes, at: int, found: np.ndarray) -> int:
             if field == 0:
                 if not 0 <= number <= end - at:
                     return -1
-                end = at + number
+                end = at + int(number)
             elif field in (2, 3):
                 found[field - 2, record] = number
             elif field > 3:
                 if number > end - at:
                     return -1
                 found[2 * field - 6, record] = at if number >= 0 else _NO_FIELD
-                at += max(number, 0)
+                at += max(int(number), 0)
                 found[2 * field - 5, record] = at
         at = end
     return at

@@ -68,10 +68,11 @@ class Clients:
             "bootstrap_timeout_ms": timeout_ms,
         }
 
-    def consumer(self, **config: Any) -> KafkaConsumer:
-        """Its polls return `Message`s."""
+    def consumer(self, headers: bool = False, **config: Any) -> KafkaConsumer:
+        """Its polls return `Message`s or, with `headers`, the client's own slower records."""
         consumer = self._make(KafkaConsumer, CONSUMER | config, self._overrides.consumer)
-        poll_messages(consumer)
+        if not headers:
+            poll_messages(consumer)
         return consumer
 
     def producer(self, create_topics: bool = False, **config: Any) -> KafkaProducer:

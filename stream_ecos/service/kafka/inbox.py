@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, wait
+from typing import Any
 
 from kafka import TopicPartition, errors
 
@@ -13,7 +14,7 @@ from stream_ecos.service.kafka.errors import BrokerError, MissingRight
 from stream_ecos.service.kafka.internals import discard_fetched, leadership, readable_ends
 from stream_ecos.service.stages import LastRecord, Message, Partition
 
-_POLLS = {
+_POLLS: dict[str, dict[str, Any]] = {
     "topic": {"max_poll_records": 2500},
     "key": {
         "max_poll_records": 30_000,

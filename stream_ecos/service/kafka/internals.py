@@ -208,7 +208,7 @@ class BulkSender:
     def send(self, partition: Partition, keys: list[Key], values: list[bytes]) -> Deliveries:
         """Send all the records, or raise as `KafkaProducer.send` does and send none."""
         partition, stamp = TopicPartition(*partition), round(time.time() * 1000)
-        future = self._producer.send(partition.topic, values[0], keys[0], None, partition.partition, stamp)
+        future = self._producer.send(partition[0], values[0], keys[0], None, partition[1], stamp)
         deliveries = {0: future}
         if future.failed() or len(values) == 1:
             return deliveries

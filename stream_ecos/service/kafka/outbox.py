@@ -55,8 +55,8 @@ class Outbox:
         self._bytes = 0
         self._refused = False
         batch_size = min(PRODUCER["batch_size"], min(limits) // 2)
-        sizes = {"batch_size": batch_size, "max_request_size": max(limits)}
-        self._producer = clients.producer(**PRODUCER | sizes, max_block_ms=200)
+        config = {**PRODUCER, "batch_size": batch_size, "max_request_size": max(limits), "max_block_ms": 200}
+        self._producer = clients.producer(**config)
         self._bulk = BulkSender(self._producer)
 
     @property
