@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stream_ecos.cli import daemon, demo, offline, simulator, state
+from stream_ecos.cli import daemon, demo, init, offline, simulator, state
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -33,6 +33,7 @@ def _about(
 
 for _command in (
     demo.demo,
+    init.init,
     daemon.run,
     daemon.check,
     state.inspect,

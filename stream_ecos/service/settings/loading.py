@@ -43,6 +43,18 @@ def load_settings(
         raise SettingsError("; ".join(map(_describe, error.errors()))) from None
 
 
+def written_form(settings: Settings) -> tuple[dict[str, Any], list[str]]:
+    """The settings that were given, as a tree for a TOML file, and the names of the secrets that it leaves out."""
+    tree: dict[str, Any] = {}
+    secrets = []
+    for name, value in _leaves(settings.model_dump(exclude_unset=True)):
+        if isinstance(value, SecretStr):
+            secrets.append(name)
+        else:
+            _place(tree, name, value)
+    return tree, secrets
+
+
 def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):

@@ -13,6 +13,7 @@ from google.protobuf import message_factory
 
 from stream_ecos.service.records.registry import descriptors
 from tests.rig import free_port, listening, wait_for
+from tests.service.records.wrappers import debezium
 
 LOCAL_REGISTRY = Path(__file__).parents[3] / "deploy" / "local-registry" / "run"
 
@@ -71,6 +72,26 @@ class LocalRegistry:
         descriptor = descriptors.load(schema, references or {}).pool.FindMessageTypeByName(name)
         message = message_factory.GetMessageClass(descriptor)
         return lambda document: frame + place + message(**document).SerializeToString()
+
+
+def encoders(registry, rows):
+    """By the name of each format, the settings that read it and a function from one of these rows to a record."""
+    kinds = {name: type(value) for row in rows for name, value in row.items() if value is not None}
+    avro = {str: "string", int: "long", float: "double", bool: "boolean"}
+    protobuf = {str: "string", int: "int64", float: "double", bool: "bool"}
+    fields = (f"optional {protobuf[kind]} {name} = {n};" for n, (name, kind) in enumerate(kinds.items(), 1))
+    framed = {"registry__url": registry.url}
+    return {
+        "Debezium JSON": ({"records__root": "after"}, lambda row: json.dumps(debezium(row)).encode()),
+        "Avro": (
+            framed,
+            registry.avro(avro_record("Row", **{n: ["null", avro[k]] for n, k in kinds.items()})),
+        ),
+        "Protobuf": (
+            framed,
+            registry.protobuf(f'syntax = "proto3"; message Row {{{" ".join(fields)}}}', "Row"),
+        ),
+    }
 
 
 def avro_record(name, /, **fields):

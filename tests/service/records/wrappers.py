@@ -34,4 +34,4 @@ def telegraf_batch(row):
     return {"metrics": [telegraf(row)]}
 
 
-WRAPPERS = [debezium, connect, debezium_with_schema, cloud_event]
+WRAPPERS = [debezium, connect, debezium_with_schema, cloud_event, telegraf]

@@ -14,8 +14,13 @@ from stream_ecos.service.records.registry.budget import Budget
 _OURS = "stream-ecos"
 """A logical type that we put in place of the schema's own. It calls the function that stands beside it."""
 
+
+def _call_hook(value: Any, schema: Any, _: Any) -> Any:
+    return schema[_OURS](value)
+
+
 for _type in ("null", "int", "long", "bytes", "fixed", "array", "map", "record"):
-    LOGICAL_READERS[f"{_type}-{_OURS}"] = lambda value, schema, _: schema[_OURS](value)
+    LOGICAL_READERS[f"{_type}-{_OURS}"] = _call_hook
 
 
 class AvroReader:

@@ -1,0 +1,48 @@
+"""Whether a daemon, on rows in some format, gives the answers of a model in Python. Tests and benchmarks share it."""
+
+import json
+import urllib.request
+
+import stream_ecos
+from stream_ecos.cli import main
+
+
+def answers_in_python(rows):
+    """The prediction for each row and its confidence, a dict at a time."""
+    model, answers = stream_ecos.SECoSClassifier(), []
+    for row in rows:
+        x = features_of(row)
+        answers.append(answer_of(model, x))
+        model.learn_one(x, row["label"])
+    return answers
+
+
+def features_of(row):
+    return {name: value for name, value in row.items() if name != "label"}
+
+
+def answer_of(model, x):
+    prediction = model.predict_one(x)
+    return prediction, model.predict_proba_one(x).get(prediction)
+
+
+def answers_on_topic(broker, topic):
+    return [(answer["prediction"], answer["confidence"]) for answer in broker.read(f"{topic}.predictions")]
+
+
+def answers_at_predict(daemon, rows):
+    request = urllib.request.Request(f"{daemon.url}/predict", json.dumps(rows).encode())
+    with urllib.request.urlopen(request, timeout=30) as response:
+        answer = json.load(response)
+    return list(zip(answer["predictions"], answer["confidences"], strict=True))
+
+
+def answers_of_export(daemon, rows):
+    """Of a daemon that has stopped."""
+    file = daemon.state.parent / "exported.secos"
+    try:
+        main(["export", str(daemon.state), str(file)])
+    except SystemExit as stop:
+        assert not stop.code
+    model = stream_ecos.load(file)
+    return [answer_of(model, features_of(row)) for row in rows]
