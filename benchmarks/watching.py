@@ -1,9 +1,14 @@
-"""What watching a daemon costs: `python -m benchmarks.watching latency|sizes|flood|monitor`."""
+"""What watching a daemon costs.
+
+python -m benchmarks.watching latency [SECONDS] | sizes | flood | monitor | connections [N] | keys [N [ROWS]]
+"""
 
 import gc
 import json
 import multiprocessing
 import os
+import re
+import resource
 import socket
 import sys
 import tempfile
@@ -11,7 +16,7 @@ import threading
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from itertools import cycle, takewhile
 from pathlib import Path
@@ -20,13 +25,13 @@ import numpy as np
 from confluent_kafka import Producer
 from prometheus_client import generate_latest
 
-from stream_ecos import SECoSClassifier
+from benchmarks.tables import show
+from stream_ecos.learners.answers import Answers
 from stream_ecos.service.metrics.collector import Metrics
 from stream_ecos.service.metrics.monitor import Monitor
-from stream_ecos.tuning.settings import TuningSettings
-from stream_ecos.tuning.tuner import Tuner
 from stream_ecos_sim.corpus import read_corpus
 from tests.rig import Broker, Daemon
+from tests.service.samples import settings_for
 
 CORPUS = read_corpus()
 ROWS = CORPUS.matrix.round(4).tolist()
@@ -34,9 +39,9 @@ RECORDS = [{"features": x, "label": y} for x, y in zip(ROWS, CORPUS.labels, stri
 
 
 @contextmanager
-def running(broker, topic):
+def running(broker, topic, **settings):
     with tempfile.TemporaryDirectory() as folder:
-        daemon = Daemon(broker.address, topic, folder, "--group", Path(folder).name)
+        daemon = Daemon(broker.address, topic, folder, "--group", Path(folder).name, **settings)
         try:
             yield daemon.wait_until_ready()
         finally:
@@ -112,16 +117,12 @@ def body_of(features):
     return json.dumps({"features": features}).encode()
 
 
-def report(name, times):
-    p50, p99 = np.quantile(times, [0.5, 0.99])
-    print(f"{name}: {len(times)} requests, p50 {p50:.2f} ms, p99 {p99:.2f} ms, most {max(times):.1f} ms")
-
-
-def latency(broker):
+def latency(broker, seconds=30):
     """One row a request. The ways of asking take turns, so that each meets every phase of the GA."""
     random, bodies = np.random.default_rng(0), [body_of(row) for row in ROWS[::37]]
     gc.freeze()
-    for source in (light_producer, simulator):
+    rows = []
+    for producer, source in (("librdkafka", light_producer), ("`stream-ecos replay`", simulator)):
         times = defaultdict(list)
         with (
             socket.create_server(("127.0.0.1", 0)) as listener,
@@ -130,7 +131,7 @@ def latency(broker):
             child(open_page, daemon.address),
         ):
             kept, bare = HTTPConnection(daemon.address), HTTPConnection(*listener.getsockname())
-            deadline = time.monotonic() + 30
+            deadline = time.monotonic() + seconds
             for body in takewhile(lambda _, end=deadline: time.monotonic() < end, cycle(bodies)):
                 time.sleep(random.exponential(0.005))
                 times["at random moments"].append(ask(kept, "/predict", body))
@@ -141,23 +142,33 @@ def latency(broker):
                 time.sleep(random.exponential(0.005))
                 times["a bare echo"].append(ask(bare, "/"))
         for name, found in times.items():
-            report(f"{source.__name__}, {name}", found)
+            rows.append(
+                (producer, name, len(found), *(f"{ms:.2f}" for ms in np.quantile(found, [0.5, 0.99, 1])))
+            )
+    show("One row", ["Producer", "Requests come", "Count", "p50", "p99", "Most"], rows)
 
 
 def sizes(broker):
     short = CORPUS.matrix[:10_000].round(2).tolist()
     requests = {
-        "100 rows": ("/predict", body_of(short[:100])),
-        "1,000 rows": ("/predict", body_of(short[:1000])),
-        "10,000 rows": ("/predict", body_of(short)),
-        "1 row, explained": ("/predict?explain=true", body_of(short[0])),
-        "100 rows, explained": ("/predict?explain=true", body_of(short[:100])),
-        **{path: (path,) for path in ("/metrics", "/readyz", "/status", "/model")},
+        "`/predict`, 100 rows": ("/predict", body_of(short[:100])),
+        "`/predict`, 1,000 rows": ("/predict", body_of(short[:1000])),
+        "`/predict`, 10,000 rows": ("/predict", body_of(short)),
+        "`/predict`, 1 row, explained": ("/predict?explain=true", body_of(short[0])),
+        "`/predict`, 100 rows, explained": ("/predict?explain=true", body_of(short[:100])),
+        **{f"`{path}`": (path,) for path in ("/metrics", "/readyz", "/status", "/model")},
     }
     with learning_1000_a_second(broker, light_producer) as daemon:
         connection = HTTPConnection(daemon.address)
-        for name, request in requests.items():
-            report(name, [time.sleep(0.1) or ask(connection, *request) for _ in range(15)])
+        times = {
+            name: [time.sleep(0.05) or ask(connection, *request) for _ in range(15)]
+            for name, request in requests.items()
+        }
+    show(
+        "Batches and routes",
+        ["Request", "p50", "Most"],
+        [(n, np.median(t), max(t)) for n, t in times.items()],
+    )
 
 
 def flood(broker):
@@ -165,7 +176,8 @@ def flood(broker):
     topic = broker.create_topic()
     broker.produce(topic, RECORDS * 7)
     nearly_all = 6 * len(ROWS)
-    for name, features in (("no requests", None), ("single rows", ROWS[0]), ("1,000 rows", ROWS[:1000])):
+    rows = []
+    for name, features in (("None", None), ("Single rows", ROWS[0]), ("1,000 rows each", ROWS[:1000])):
         stop = threading.Event()
 
         def keep_asking(address, body, stop=stop):
@@ -187,35 +199,116 @@ def flood(broker):
             stop.set()
             assert before + learned < 7 * len(ROWS), "the backlog ran out"
             answered = sum(client.result() for client in clients)
-        print(f"{name}: {learned / seconds:.0f} records and {answered / seconds:.0f} requests a second")
+        rows.append((name, round(learned / seconds), round(answered / seconds)))
+    show("A flood of requests", ["Requests", "Records learned a second", "Requests answered a second"], rows)
+
+
+def resident_megabytes(daemon):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) / 1000
+
+
+def hold_connections(address, count, opening, trickle, opened):
+    """Each connection sends what it can of `opening`, and then `trickle` twice a second. None reads."""
+    host, port = address.split(":")
+    clients = [socket.create_connection((host, int(port))) for _ in range(count)]
+    unsent = dict.fromkeys(clients, memoryview(opening))
+    for client in clients:
+        client.setblocking(False)
+    opened.set()
+    while True:
+        for client, data in unsent.items():
+            with suppress(OSError):
+                unsent[client] = data[client.send(data or trickle) :]
+        time.sleep(0.02 if any(unsent.values()) else 0.5)
+
+
+def connections(broker, count=1000):
+    """Probes on new connections, and memory, while clients hold connections to a daemon that is learning."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    upload = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 8000000\r\n\r\n"
+    manners = {
+        "send nothing": (b"", b""),
+        "never end their headers": (b"GET /healthz HTTP/1.1\r\nCookie: " + b"x" * 16_000, b"x"),
+        "upload a byte at a time": (upload, b" "),
+        "stop near the end of an 8 MB upload": (upload + b" " * 7_900_000, b" "),
+        "ask for `/status` 20 times, and read nothing": (
+            b"GET /status HTTP/1.1\r\nHost: localhost\r\n\r\n" * 20,
+            b"",
+        ),
+    }
+    rows = []
+    with learning_1000_a_second(broker, light_producer) as daemon:
+        for name, manner in manners.items():
+            before, opened = resident_megabytes(daemon), multiprocessing.get_context("fork").Event()
+            times, memory = defaultdict(list), [before]
+            with child(hold_connections, daemon.address, count, *manner, opened):
+                opened.wait()
+                deadline = time.monotonic() + 2
+                while time.monotonic() < deadline:
+                    for path in ("/healthz", "/readyz", "/metrics"):
+                        with closing(HTTPConnection(daemon.address)) as fresh:
+                            times[path].append(ask(fresh, path))
+                        memory.append(resident_megabytes(daemon))
+                    time.sleep(0.05)
+            figures = max(times["/healthz"] + times["/readyz"]), max(times["/metrics"]), max(memory) - before
+            rows.append((f"{count:,} {name}", *map(round, figures)))
+    show("Slow clients", ["Clients", "Slowest probe, ms", "Slowest scrape, ms", "Rise in memory, MB"], rows)
+
+
+def keys(broker, count=10_000, rows_each=50):
+    """Each key has a rule of its own, but for one, whose labels are random."""
+    random, topic = np.random.default_rng(0), broker.create_topic()
+    odd, records = int(random.integers(count)), []
+    for key in range(count):
+        rows = random.normal(size=(rows_each, 4)).round(3)
+        labels = (random.normal(size=rows_each) if key == odd else rows[:, key % 4]) > 0
+        records.append({"features": rows.tolist(), "labels": labels.tolist()})
+    broker.produce(topic, records, [b"device-%d" % key for key in range(count)])
+    with running(broker, topic, model__per="key") as daemon:
+        daemon.wait_for(
+            lambda: time.sleep(0.5) or daemon.metric("scored_total") == count * rows_each, seconds=600
+        )
+        connection = HTTPConnection(daemon.address)
+        times = [time.sleep(0.05) or ask(connection, "/keys") for _ in range(20)]
+        listed = json.loads(daemon.get("/keys?limit=1000")[1])
+    names = [about["key"] for about in listed["keys"]]
+    place = names.index(f"device-{odd}") + 1 if f"device-{odd}" in names else "past 1,000"
+    header = ["Keys", "Rows each", "Place of the random key", "Keys doing badly", "p50, ms", "Most, ms"]
+    show(
+        "Finding a bad key", header, [(count, rows_each, place, listed["bad"], np.median(times), max(times))]
+    )
 
 
 def monitor_cost():
     """The loop's time in the monitor, once-a-second samples included, and the time of one scrape."""
-    for keys, batch in ((1, 1), (1, 1000), (10_000, 1)):
-        monitor, work = Monitor("bench", per_key=keys > 1), []
-        for key in range(keys):
-            tuner = Tuner(SECoSClassifier(), TuningSettings(enabled=False))
-            tuner.serve(CORPUS.matrix[key : key + 5], CORPUS.labels[key : key + 5])
-            monitor.attach(b"%d" % key, tuner)
-            labels = CORPUS.labels[key : key + batch]
-            work.append((b"%d" % key, tuner.serve(CORPUS.matrix[key : key + batch], labels), labels))
+    random, rows = np.random.default_rng(0), []
+    for count, batch in ((1, 1), (1, 1000), (50_000, 1000)):
+        monitor = Monitor(settings_for(model__per="key" if count > 1 else "topic"))
+        names = [b"%d" % (i % count) for i in range(max(count, 1000))]
+        probabilities, labels = random.dirichlet([1, 1], batch), random.choice(["a", "b"], batch).tolist()
+        answers = Answers(["ab"[best] for best in probabilities.argmax(axis=1)], probabilities, ["a", "b"])
+        batches = [names[start : start + batch] for start in range(0, len(names), batch)]
         started = time.perf_counter()
-        while time.perf_counter() - started < 3:
-            for item in work * (1000 // keys or 1):
-                monitor.served(*item)
+        while time.perf_counter() - started < 2:
+            for some in batches:
+                monitor.served(some, answers, labels)
             monitor.beat()
-        per_row = 1e9 * (time.perf_counter() - started) / monitor.rows
+        per_row = 1e6 * (time.perf_counter() - started) / monitor.rows
         registry = Metrics(monitor).registry
         started = time.perf_counter()
         generate_latest(registry)
-        scrape = 1000 * (time.perf_counter() - started)
-        print(f"{keys} models, {batch} rows a call: {per_row:.0f} ns a row; a scrape takes {scrape:.1f} ms")
+        rows.append((count, batch, f"{per_row:.2f}", 1000 * (time.perf_counter() - started)))
+    show(
+        "The cost of metrics",
+        ["Keys", "Rows in a call", "The loop's time for each row, µs", "A scrape, ms"],
+        rows,
+    )
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "monitor":
         monitor_cost()
     else:
+        benchmark = {run.__name__: run for run in (latency, sizes, flood, connections, keys)}[sys.argv[1]]
         with tempfile.TemporaryDirectory() as data, Broker(data) as kafka:
-            {"latency": latency, "sizes": sizes, "flood": flood}[sys.argv[1]](kafka)
+            benchmark(kafka, *map(int, sys.argv[2:]))

@@ -9,13 +9,15 @@ from typing import Any
 from tornado.httpserver import HTTPServer
 from tornado.iostream import IOStream
 
-MAX_CONNECTIONS = 1024
+MAX_CONNECTIONS = 256
+"""One turn of the event loop may serve them all, and a probe takes a few turns."""
 SMALL_BYTES = 32 * 1024
-"""What any connection may hold of headers, of a body or of a reply. More must be reserved."""
+"""What any connection may hold of a body or of a reply. More must be reserved."""
 LARGE_BODIES = 8
 """The room for reservations, in bodies of the largest size."""
 SLOW_SECONDS = 1.0
 """A client that has kept us waiting this long loses its reservation to one that needs the room."""
+_HEADER_BYTES = 16 * 1024
 _TIMEOUT_SECONDS = 60
 
 
@@ -26,7 +28,7 @@ class BoundedServer(HTTPServer):
         super().initialize(
             application,
             chunk_size=SMALL_BYTES,
-            max_header_size=SMALL_BYTES,
+            max_header_size=_HEADER_BYTES,
             max_buffer_size=4 * SMALL_BYTES,
             # The handler refuses a body that is too large, with the reason.
             max_body_size=2**63,

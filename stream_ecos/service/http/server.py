@@ -13,7 +13,7 @@ from tornado.web import Application
 
 from stream_ecos.errors import StreamEcosError
 from stream_ecos.service.http.access import Access
-from stream_ecos.service.http.connections import MAX_CONNECTIONS, BoundedServer
+from stream_ecos.service.http.connections import BoundedServer
 from stream_ecos.service.http.handler import Handler
 from stream_ecos.service.http.predict import Predictor
 from stream_ecos.service.http.routes import Routes
@@ -21,6 +21,8 @@ from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.settings.http import split_address
 
 _log = logging.getLogger(__name__)
+_BACKLOG = 4096
+"""A client that finds the kernel's queue full waits a second before it tries again."""
 
 
 class HttpServer:
@@ -31,7 +33,7 @@ class HttpServer:
         host, port = split_address(settings.listen)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            listener = socket.create_server((host, port), family=family, backlog=MAX_CONNECTIONS)
+            listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
         except OSError as error:
             raise StreamEcosError(
                 f"cannot listen on {settings.listen}: {error.strerror}; choose another address with --listen"
