@@ -250,9 +250,11 @@ def connections(broker, count=1000):
                             times[path].append(ask(fresh, path))
                         memory.append(resident_megabytes(daemon))
                     time.sleep(0.05)
-            figures = max(times["/healthz"] + times["/readyz"]), max(times["/metrics"]), max(memory) - before
+            probes = times["/healthz"] + times["/readyz"]
+            figures = np.median(probes), max(probes), max(times["/metrics"]), max(memory) - before
             rows.append((f"{count:,} {name}", *map(round, figures)))
-    show("Slow clients", ["Clients", "Slowest probe, ms", "Slowest scrape, ms", "Rise in memory, MB"], rows)
+    header = ["Clients", "Median probe, ms", "Slowest probe, ms", "Slowest scrape, ms", "Rise in memory, MB"]
+    show("Slow clients", header, rows)
 
 
 def keys(broker, count=10_000, rows_each=50):

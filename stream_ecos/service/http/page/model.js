@@ -9,7 +9,7 @@ const SHOWN_FIELDS = 10;
 function ownScores(task, scores) {
   if (!scores?.rows) return ["No row of this key has been scored yet."];
   const figures = task.keyScores.map(([name, field, format]) => `${name} ${format(scores[field])}`);
-  return [`${figures.join(", ")}, over its last ${plural(scores.rows, "row")}. `, scores.bad && pill("doing badly", "bad")];
+  return [`${figures.join(" · ")}, over its last ${plural(scores.rows, "row")}. `, scores.bad && pill("doing badly", "bad")];
 }
 
 function showFields({ importances = [], kinds = [], features }) {

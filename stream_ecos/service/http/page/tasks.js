@@ -11,10 +11,10 @@ function positiveTiles(quality) {
   const { positive, positives, threshold, long_rows: rows } = quality;
   if (positive === null) return [];
   const decision = threshold === null ? `where ${positive} is likeliest` : `at a probability of ${threshold}`;
-  const found = `${plural(positives, "positive")} in the ${over(rows)}`;
+  const found = `${positive} is ${whole(positives)} of ${plural(rows, "label")}`;
   return [
     { name: "ROC AUC", value: fixed(quality.auc), note: found,
-      about: `The chance that a row of ${positive} was given a higher probability than another row. Guessing scores 0.5.` },
+      about: `The chance that a row of ${positive} was given a higher probability than another row, on the ${over(rows)}. Guessing scores 0.5.` },
     { name: "Average precision", value: fixed(quality.average_precision), note: `guessing scores ${number(positives / rows, 2)}`,
       about: `Precision for ${positive}, averaged over every threshold, on the ${over(rows)}. The best is 1.` },
     { name: "Precision", value: percent(quality.precision), note: decision,
