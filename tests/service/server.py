@@ -69,7 +69,7 @@ class Tuners(dict):
     def nodes_of(self, key):
         return self[key].model.n_nodes if key in self else 0
 
-    def node_changes(self):
+    def counts(self):
         return sum((Counter(tuner.model.counters) for tuner in list(self.values())), Counter())
 
 

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from stream_ecos.service.metrics.text import short_name
 MAP_NODES = 1500
 MAP_FEATURES = 128
 SHOWN_RELEVANCES = 12
+SHOWN_KINDS = 500
 _TARGET_BANDS = 8
 _SHRINKAGE = 0.05
 
@@ -25,6 +27,10 @@ def describe(model: Learner) -> dict[str, Any]:
         "learned": model.n_learned,
         "parameters": model.parameters,
         "features": len(relevances),
+        "fields": len(model.feature_kinds),
+        "kinds": [
+            (short_name(name), kind) for name, kind in islice(model.feature_kinds.items(), SHOWN_KINDS)
+        ],
         "relevances": [(short_name(name), value) for name, value in ranked[:SHOWN_RELEVANCES]],
         "map": _node_map(model, dict(ranked)) if model.n_nodes else None,
     }

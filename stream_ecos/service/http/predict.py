@@ -6,6 +6,7 @@ from typing import Any
 
 from stream_ecos.errors import InputError
 from stream_ecos.learners.answers import Answers
+from stream_ecos.learners.contract import Learner
 from stream_ecos.service.http.lookup import model_of
 from stream_ecos.service.http.messages import HttpError, Request
 from stream_ecos.service.metrics.monitor import Monitor
@@ -37,6 +38,7 @@ class Predictor:
         briefly = len(rows.ids) <= (1 if explain else _BRIEF_ROWS)
         with model_of(self._monitor, key, briefly=briefly) as found:
             model = found.model
+            _check_names(model, rows)
             answers = model.answer(rows.values, self._settings.answers.options(model.classes))
             explanations = [model.explain_one(_as_mapping(row)) for row in rows.values] if explain else None
         columns = answer_columns(self._settings, rows.ids, answers)
@@ -67,6 +69,15 @@ def _take_parameters(document: Any, request: Request) -> tuple[Key, bool]:
     if not isinstance(explain, bool) or not isinstance(named, str | None):
         raise InputError("expected true or false for 'explain', and text for 'key'")
     return key if named is None else named.encode(errors="replace"), explain
+
+
+def _check_names(model: Learner, rows: Rows) -> None:
+    """On the topic such a row is answered and counted. Here there is somebody to tell."""
+    for number, row in enumerate(rows.values if rows.width is None else rows.values[:1]):
+        try:
+            model.reading.check_known(_as_mapping(row))
+        except InputError as error:
+            raise InputError(f"row {number}: {error}" if rows.batch else str(error)) from None
 
 
 def _as_mapping(row: Any) -> Any:

@@ -111,7 +111,7 @@ class Metrics(Collector):
 
     def _models(self) -> Iterator[Metric]:
         models = self._monitor.models
-        totals, counters, featured = models.totals(), Counter(models.node_changes()), models.featured()
+        totals, counters, featured = models.totals(), Counter(models.counts()), models.featured()
         yield _gauge("nodes", "Nodes of all the models that this instance owns.", totals.nodes)
         changes = {change: counters[change] for change in NODE_CHANGES}
         yield _counter("node_changes", "Nodes added, merged and evicted.", changes, "change")

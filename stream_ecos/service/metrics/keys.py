@@ -4,6 +4,7 @@ A key's labelled rows are counted in blocks of `BLOCK_ROWS`. Its scores cover th
 so they need two sets of sums and no rows.
 """
 
+import math
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -171,12 +172,14 @@ class KeyScores:
             "query": map(key_query, keys),
             "labelled": entries["labelled"].tolist(),
             "rows": rows.astype(int).tolist(),
-            **{
-                name: np.where(np.isfinite(v), v.astype(object), None) for name, v in judgement.scores.items()
-            },
+            **{name: map(_finite, scores.tolist()) for name, scores in judgement.scores.items()},
             "bad": judgement.bad.tolist(),
         }
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _finite(score: float) -> float | None:
+    return score if math.isfinite(score) else None
 
 
 def _as_numbers(labels: Sequence[Any]) -> np.ndarray:

@@ -56,7 +56,7 @@ class _NoModels:
     def nodes_of(self, key: Key) -> int:
         return 0
 
-    def node_changes(self) -> dict[str, int]:
+    def counts(self) -> dict[str, int]:
         return {}
 
 
@@ -201,7 +201,7 @@ class Monitor:
         self.job_durations.observe(seconds)
 
     def field_events(self) -> dict[str, int]:
-        counters = self.models.node_changes()
+        counters = self.models.counts()
         return {event: counters.get(event, 0) for event in FIELD_EVENTS}
 
     def status(self) -> Status:

@@ -44,7 +44,7 @@ class LiveModel:
         self.nbytes = 0
         self.unmeasured = 0
         """Rows since it was last measured."""
-        self._counted, self._counted_version = tuple(self.model.counters.values()), self.version
+        self._counted, self._counted_version = tuple(self._counters().values()), self.version
 
     @property
     def model(self) -> Learner:
@@ -93,7 +93,7 @@ class LiveModel:
 
     def measure(self, changes: Counter[str]) -> int:
         """Bring `nbytes` up to date and return its growth. Add the growth of the model's counters to `changes`."""
-        counters, version = self.model.counters, self.version
+        counters, version = self._counters(), self.version
         if version == self._counted_version:
             for (name, count), before in zip(counters.items(), self._counted, strict=True):
                 if count > before:
@@ -102,6 +102,9 @@ class LiveModel:
         nbytes = _OVERHEAD_BYTES + (self.tuner.nbytes + _TUNER_BYTES if self.tuner else self.model.nbytes)
         growth, self.nbytes, self.unmeasured = nbytes - self.nbytes, nbytes, 0
         return growth
+
+    def _counters(self) -> dict[str, int]:
+        return self.model.counters | self.model.reading.counts
 
     def encode(self) -> bytes:
         tree = {"tuner": self.tuner.to_state()} if self.tuner else {"model": model_to_tree(self.model)}

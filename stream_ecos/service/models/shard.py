@@ -61,7 +61,7 @@ class ShardModels:
         """Keys with a tuner that have learned since the optimiser last looked."""
         self.nbytes = 0
         self.nodes = sum(entry.nodes for entry in saved)
-        self.node_changes = Counter(dict.fromkeys(first.counters, 0))
+        self.counts = Counter(dict.fromkeys(first.counters, 0))
         self.evicted = Spool()
         """Changed models that have left memory, and wait for a checkpoint."""
         self._catalogue = catalogue
@@ -226,7 +226,7 @@ class ShardModels:
         entry, nodes = self.keys[key], live.model.n_nodes
         self.nodes += nodes - entry.nodes
         entry.nodes = nodes
-        self.nbytes += live.measure(self.node_changes)
+        self.nbytes += live.measure(self.counts)
 
     def _pack(self, key: Key) -> None:
         frozen, live = self._frozen, self.resident[key]

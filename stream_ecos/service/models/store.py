@@ -21,7 +21,7 @@ class ModelStore:
         self.shards: tuple[ShardModels, ...] = ()
         self.max_bytes = max_megabytes * 2**20
         self.last_tuned: Key = None
-        self._former_changes = Counter(dict.fromkeys(NODE_CHANGES, 0))
+        self._former_counts = Counter(dict.fromkeys(NODE_CHANGES, 0))
 
     def add(self, models: ShardModels) -> None:
         models.open()
@@ -29,7 +29,7 @@ class ModelStore:
 
     def drop(self, models: ShardModels) -> None:
         self.shards = tuple(other for other in self.shards if other is not models)
-        self._former_changes.update(models.node_changes)
+        self._former_counts.update(models.counts)
         models.close()
 
     @property
@@ -71,10 +71,10 @@ class ModelStore:
     def nodes_of(self, key: Key) -> int:
         return max((entry.nodes for models in self.shards if (entry := models.keys.get(key))), default=0)
 
-    def node_changes(self) -> dict[str, int]:
-        changes = self._former_changes.copy()
+    def counts(self) -> dict[str, int]:
+        changes = self._former_counts.copy()
         for models in self.shards:
-            changes.update(models.node_changes)
+            changes.update(models.counts)
         return dict(changes)
 
     def _resident(self, key: Key) -> Versioned | None:

@@ -48,5 +48,5 @@ class ModelsView(Protocol):
     def nodes_of(self, key: Key) -> int:
         """It loads no model. An unknown key has 0."""
 
-    def node_changes(self) -> dict[str, int]:
-        """Each of `NODE_CHANGES`, over all models since the process started."""
+    def counts(self) -> dict[str, int]:
+        """The counters of the models and of their readings, over all models since the process started."""

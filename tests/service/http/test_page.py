@@ -64,6 +64,7 @@ def test_markup_in_users_text_is_shown_as_text(serve, page):
     server.monitor.events(KEY.encode(), [event("rejected")])
     page.goto(server.url)
     for box, text in [
+        ("kinds", FEATURE),
         ("keys", KEY),
         ("problems", LABEL),
         ("map-legend", LABEL),

@@ -64,7 +64,7 @@ def test_an_envelope_gets_the_answer_that_it_gets_on_the_topic(serve_bench):
     bench, server = serve_bench(**settings)
 
     def event(record, **label):
-        row = {"id": record["id"], **dict(zip("wxyz", map(str, record["features"]), strict=True))}
+        row = {"id": record["id"], "size": dict(zip("wxyz", map(str, record["features"]), strict=True))}
         return {"payload": {"op": "c", "after": row | label}}
 
     asked = [event(record) for record in labelled(20, seed=1)]
@@ -85,6 +85,14 @@ def test_messagepack_is_read_when_the_request_says_so(serve):
     )
 
 
+def test_a_row_that_shares_no_name_with_the_model_gets_400_and_the_nearest_name(serve):
+    server = serve().feed([{"length": 1.0, "colour": "red"}, {"length": 2.0}], ["a", "b"])
+    reply = server.ask("/predict", {"features": [{"length": 1}, {"Length": 1}]})
+    assert reply.status == 400 and "row 1" in reply.json["error"] and "'length'" in reply.json["error"]
+    assert server.ask("/predict", ROW).status == 400
+    assert server.ask("/predict", {"features": {"length": 1, "new": 2}}).status == 200
+
+
 def test_explanations_come_on_request(serve):
     server = serve().feed(*blobs(200))
     expected = server.tuners[None].model.explain_one({0: 1.0, 1: 0.0, 2: 0.0})
@@ -97,7 +105,10 @@ def test_explanations_come_on_request(serve):
 def test_it_changes_nothing(serve):
     server = serve().feed(*blobs(200))
     before = pack(server.tuners[None].to_state()), server.samples("records_total")
-    for body in ({"features": [1e30, float("nan"), 0], "label": "new"}, {"features": {"unseen": "x"}}):
+    for body in (
+        {"features": [1e30, float("nan"), 0], "label": "new"},
+        {"features": {"0": 1, "unseen": "x"}},
+    ):
         assert server.ask("/predict?explain=true", body).status == 200
     assert (pack(server.tuners[None].to_state()), server.samples("records_total")) == before
 

@@ -120,3 +120,15 @@ def test_node_counters_only_rise_as_models_leave_memory_and_return(serve_bench):
         bench.store.trim(bench.shard.models)
     added = sum(bench.model(b"key %d" % key).counters["added"] for key in range(3))
     assert server.samples("node_changes_total")["added"] == added
+
+
+def test_a_field_that_changes_its_kind_and_rows_of_unknown_names_are_counted_and_shown(serve_bench):
+    bench, server = serve_bench()
+    bench.feed([{"features": {"x": i % 7, "store": i % 5}, "label": i % 2} for i in range(300)])
+    assert dict(server.ask("/model").json["kinds"]) == {"x": "number", "store": "number"}
+    bench.feed([{"features": {"x": i % 7, "store": f"s{i % 5}"}, "label": i % 2} for i in range(3000)])
+    bench.feed([{"features": {"X": 1}}] * 3)
+    assert dict(server.ask("/model").json["kinds"]) == {"x": "number", "store": "category"}
+    events = server.samples("field_events_total")
+    assert (events["kind_changes"], events["unknown_rows"]) == (1, 3) and events["wrong_kind"] > 0
+    assert server.ask("/status").json["field_events"] == {name: n for name, n in events.items() if n}

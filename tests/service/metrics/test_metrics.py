@@ -8,6 +8,7 @@ import pytest
 
 from stream_ecos import SECoSClassifier
 from stream_ecos.learners.breeding import Generation
+from stream_ecos.service.metrics.problems import ProblemKind
 from stream_ecos.service.metrics.status import Status
 from tests.conftest import require
 from tests.service.server import blobs
@@ -33,6 +34,11 @@ def test_the_manual_lists_every_metric(serve):
     exported = set(re.findall(r"# TYPE stream_ecos_(\w+)", serve().ask("/metrics").text))
     manual = (Path(__file__).parents[3] / "docs" / "metrics.md").read_text()
     assert set(re.findall(r"^\| `([a-z_]+)[`{]", manual, re.MULTILINE)) == exported
+
+
+def test_the_manual_lists_every_kind_of_problem():
+    manual = (Path(__file__).parents[3] / "docs" / "http.md").read_text()
+    assert [kind for kind in ProblemKind if f"| `{kind}` |" not in manual] == []
 
 
 def test_the_fixed_names_hold_what_was_fed(serve):

@@ -12,15 +12,16 @@ function ownScores(task, scores) {
   return [`${figures.join(" · ")}, over its last ${plural(scores.rows, "row")}. `, scores.bad && pill("doing badly", "bad")];
 }
 
-function showFields({ importances = [], kinds = [], features }) {
+function showFields({ importances = [], kinds, features, fields }) {
   const top = importances.slice(0, SHOWN_FIELDS);
   const rows = bars(top.map(([name, share]) => [name, share / (top[0][1] || 1), percent(share)]), "size");
   show($("importances"), ...(rows.length ? rows : [empty("None to show yet.")]));
   show($("importance-note"), rows.length > 0 && `top ${rows.length} of ${whole(features)}`);
-  const groups = [...Map.groupBy(kinds, ([, kind]) => kind)].map(([kind, fields]) =>
-    html("div", { "data-id": kind }, html("h3", "", `${kind} (${whole(fields.length)})`),
-      html("div", "chips", ...fields.map(([name]) => html("span", "", name)))));
-  show($("kinds"), ...(groups.length ? groups : [empty("None to show yet.")]));
+  const groups = [...Map.groupBy(kinds, ([, kind]) => kind)].map(([kind, named]) =>
+    html("div", { "data-id": kind }, html("h3", "", `${kind} (${whole(named.length)})`),
+      html("div", "chips", ...named.map(([name]) => html("span", "", name)))));
+  const more = fields > kinds.length && empty(`These are the first ${whole(kinds.length)} of ${whole(fields)}.`);
+  show($("kinds"), ...(groups.length ? groups : [empty("None to show yet.")]), more);
 }
 
 export function showModel(task, perKey, model) {
