@@ -90,7 +90,7 @@ class KeyScores:
             values = _as_numbers(labels)[order]
             previous = np.roll(values, 1)
             previous[firsts] = entries["last_label"]
-            repeat_errors = self._task.errors(previous.tolist(), values.tolist())
+            repeat_errors = 1.0 * (previous != values) if self._task.has_classes else abs(previous - values)
             _move_origin(entries, values[firsts + counts - 1])
             offsets, errors = values - np.repeat(entries["last_label"], counts), errors[order]
             terms = np.ones(len(order)), errors, errors**2, np.nan_to_num(repeat_errors), offsets, offsets**2

@@ -124,8 +124,8 @@ class _Classification(Scorecard):
             # Which of two classes is the positive one is only known later, so keep both probabilities.
             numbers = {label: number for number, label in enumerate(answers.classes)}
             own = np.fromiter(map(numbers.get, labels, repeat(-1)), int)[:, None] == np.arange(len(numbers))
-            columns["given"] = answers.probabilities.sum(axis=1, where=own)
-            columns["other"] = answers.probabilities.sum(axis=1, where=~own)
+            columns["given"] = np.einsum("ij,ij->i", answers.probabilities, own)
+            columns["other"] = np.einsum("ij,ij->i", answers.probabilities, ~own)
         return columns
 
     def _recent(self) -> Quality:

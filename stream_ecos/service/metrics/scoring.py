@@ -14,7 +14,7 @@ from stream_ecos.service.metrics.keys import KeyScores
 from stream_ecos.service.metrics.scorecards import Quality, scorecard_for
 from stream_ecos.service.stages import Key
 
-_ROWS_AT_A_TIME = 1000
+_ROWS_AT_A_TIME = 2000
 
 
 class Scorer:
