@@ -64,17 +64,14 @@ def format_rates(data):
 
     def lines():
         for name, (settings, values) in cases.items():
-            if os.environ.get("ONLY", "") in name:
-                rounds = [
-                    (baseline_rate("bare", values), daemon_rate(values, **settings)) for _ in range(ROUNDS)
-                ]
-                bare, ours = np.median(rounds, axis=0)
-                yield [
-                    name,
-                    sum(map(len, values)) // len(values),
-                    round(bare),
-                    round(ours),
-                    100 * ours / bare,
-                ]
+            rounds = [(baseline_rate("bare", values), daemon_rate(values, **settings)) for _ in range(ROUNDS)]
+            bare, ours = np.median(rounds, axis=0)
+            yield [
+                name,
+                sum(map(len, values)) // len(values),
+                round(bare),
+                round(ours),
+                100 * ours / bare,
+            ]
 
     show("Formats", ["Records", "Bytes", "Bare loop", "stream-ecos", "% of the bare loop"], lines())

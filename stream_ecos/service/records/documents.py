@@ -44,7 +44,7 @@ _decode_msgpack = msgspec.msgpack.Decoder().decode
 def parse_json(data: bytes) -> Any:
     """JSON, also as Python writes it (`NaN`, `Infinity`) and after a byte-order mark."""
     if len(data) > MAX_CONTAINERS and data.count(b"[") + data.count(b"{") > MAX_CONTAINERS:
-        raise _too_many_containers()
+        raise too_many_containers()
     try:
         try:
             return _decode_json(data)
@@ -57,7 +57,7 @@ def parse_json(data: bytes) -> Any:
 def parse_msgpack(data: bytes) -> Any:
     try:
         if len(data) > MAX_CONTAINERS and _most_containers(data) > 2 * MAX_CONTAINERS:
-            raise _too_many_containers()
+            raise too_many_containers()
         return _decode_msgpack(data)
     except Rejection:
         raise
@@ -74,7 +74,7 @@ def _most_containers(data: bytes) -> int:
     return count
 
 
-def _too_many_containers() -> Rejection:
+def too_many_containers() -> Rejection:
     return Rejection(Reason.TOO_LARGE, f"the record has more than {MAX_CONTAINERS} lists and objects")
 
 

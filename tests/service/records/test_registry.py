@@ -183,6 +183,16 @@ def test_a_few_bytes_cannot_unfold_without_end(registry, items):
     assert rejected.reason == "too_large"
 
 
+def test_protobuf_is_bounded_in_count_and_in_depth(registry):
+    frame = registry.register('syntax = "proto3"; message Tree { repeated Tree children = 1; }', "PROTOBUF")
+    deep = b""
+    for _ in range(5000):
+        deep = b"\x0a" + bytes([len(deep) & 0x7F | 0x80, len(deep) >> 7]) + deep
+    decoded = decode(registry, [frame + b"\0" + body for body in (b"\x0a\0" * 5_000_000, deep)])
+    assert [each.reason for each in decoded] == ["too_large", "malformed"]
+    assert "lists and objects" in decoded[0].detail
+
+
 def test_a_type_that_holds_itself_is_read_but_not_to_any_depth(registry):
     frame = registry.register(avro_record("Link", next=["null", "Link"]))
     rows, rejected = decode(registry, [frame + b"\x02\x00", frame + b"\x02" * 500_000 + b"\x00"])

@@ -8,10 +8,12 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from stream_ecos.service.records import logical
+from stream_ecos.service.records.documents import MAX_CONTAINERS, too_many_containers
 from stream_ecos.service.records.logical import Convert
 from stream_ecos.service.records.registry import descriptors
 from stream_ecos.service.records.registry.budget import Budget
 
+_LENGTH_DELIMITED = 2
 _WELL_KNOWN: dict[str, Convert] = {
     "google.protobuf.Timestamp": lambda time: logical.moment(time.seconds * 10**9 + time.nanos),
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
@@ -29,6 +31,8 @@ class ProtobufReader:
         self._budget = Budget()
         self._types: dict[tuple[int, ...], tuple[Any, Convert]] = {}
         self._converters: dict[str, Convert] = {}
+        self._list_tags: set[int] = set()
+        """The first byte of each entry in any list of messages."""
 
     def read(self, body: bytes) -> Any:
         """The body starts with the place of its message type in the schema. No place means the first."""
@@ -38,6 +42,8 @@ class ProtobufReader:
             descriptor = self._find(place)
             self._types[place] = message_factory.GetMessageClass(descriptor), self._converter(descriptor)
         message_class, convert = self._types[place]
+        if len(body) > MAX_CONTAINERS and sum(map(body.count, self._list_tags)) > MAX_CONTAINERS:
+            raise too_many_containers()  # the library builds them all before the budget can count them
         self._budget.start(len(body))
         return convert(message_class.FromString(stream.read()))
 
@@ -77,6 +83,9 @@ class ProtobufReader:
     def _of_field(self, field: FieldDescriptor) -> Convert | None:
         if not field.is_repeated:
             return self._of_value(field)
+        if field.message_type is not None:
+            tag = field.number << 3 | _LENGTH_DELIMITED
+            self._list_tags.add(tag if tag < 0x80 else tag & 0x7F | 0x80)
         is_map = field.message_type is not None and field.message_type.GetOptions().map_entry
         convert = self._of_value(field.message_type.fields_by_name["value"] if is_map else field)
 
