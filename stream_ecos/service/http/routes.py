@@ -24,20 +24,20 @@ _PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript
 
 class Routes:
     def __init__(self, monitor: Monitor, predictor: Predictor) -> None:
-        self._settings = settings = monitor.settings.http
         self._monitor = monitor
         self._metrics = Metrics(monitor)
         self._predictor = predictor
-        # Scrapes have a queue of their own, so that they never wait for a model or behind /predict.
-        self._queues = requests, scrapes = [
-            RequestQueue(settings.predict_share, lambda: monitor.behind) for _ in range(2)
+        # With queues of their own, scrapes and the page's figures never wait for a busy model or behind /predict.
+        share = monitor.settings.http.predict_share
+        self._queues = scrapes, figures, requests = [
+            RequestQueue(share, lambda: monitor.behind) for _ in range(3)
         ]
         self.by_path = {
-            "/healthz": Route(self._healthz, guarded=False),
-            "/readyz": Route(self._readyz, guarded=False),
+            "/healthz": Route(lambda _: _verdict(monitor.health.stall()), guarded=False),
+            "/readyz": Route(lambda _: _verdict(monitor.health.problem()), guarded=False),
             "/metrics": Route(self._scrape, scrapes, guarded=False),
-            "/status": Route(self._status, requests),
-            "/keys": Route(self._keys, requests),
+            "/status": Route(self._status, figures),
+            "/keys": Route(self._keys, figures),
             "/model": Route(self._model, requests),
             "/predict": Route(self._predict, requests, methods=("POST",)),
             "/": Route(partial(_page_file, "index.html")),
@@ -52,15 +52,6 @@ class Routes:
     def _scrape(self, request: Request) -> Reply:
         encode, content_type = choose_encoder(request.accept)
         return Reply(encode(self._metrics.registry), content_type)
-
-    def _healthz(self, _: Request) -> Reply:
-        silent = self._monitor.health.silent_seconds
-        stalled = silent > self._settings.stall_seconds
-        return _verdict(f"the loop has not turned for {silent:.0f} s" if stalled else None)
-
-    def _readyz(self, request: Request) -> Reply:
-        problem = self._monitor.health.problem()
-        return _verdict(problem) if problem else self._healthz(request)
 
     def _status(self, _: Request) -> Reply:
         return Reply.json(self._monitor.status())

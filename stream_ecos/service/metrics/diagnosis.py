@@ -29,10 +29,10 @@ def diagnose(monitor: "Monitor", keys: KeyCounts) -> tuple[Problem, ...]:
 
 def _evident(monitor: "Monitor", keys: KeyCounts) -> Iterator[Problem]:
     settings, health = monitor.settings, monitor.health
-    if (silent := health.silent_seconds) > settings.http.stall_seconds:
+    if health.stall():
         yield Problem(
             ProblemKind.STALLED,
-            f"The consume loop has not turned for {silent:.0f} seconds.",
+            f"The consume loop has not turned for {health.silent_seconds:.0f} seconds.",
             "Check that the state store answers, then restart the daemon. It resumes from its checkpoint.",
         )
     if health.state == "running" and monitor.levels["records_in_topic"] == 0 == monitor.records.total():

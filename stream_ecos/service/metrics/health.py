@@ -25,7 +25,8 @@ _UNJOINED = {"no_row", "too_late", "row_dropped", "conflicting_label", "repeated
 class Health:
     """The loop's heartbeat, its state, and whether the latest records were of any use."""
 
-    def __init__(self) -> None:
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds = stall_seconds
         self.state: State = "starting"
         self._reported: dict[ProblemKind, Problem] = {}
         self._beaten = time.monotonic()
@@ -55,6 +56,11 @@ class Health:
     def silent_seconds(self) -> float:
         return time.monotonic() - self._beaten
 
+    def stall(self) -> str | None:
+        """Why the daemon is not healthy."""
+        silent = self.silent_seconds
+        return f"the loop has not turned for {silent:.0f} s" if silent > self._stall_seconds else None
+
     def unusable(self) -> tuple[int, Counter[str]]:
         """The number of the latest records, and those of them that could not be used, by reason."""
         totals = tuple(self._totals)
@@ -70,7 +76,7 @@ class Health:
             return _WHY_NOT_READY[state]
         records, dead = self.unusable()
         if records < FEWEST_RECORDS or dead.total() < DEAD_SHARE * records:
-            return None
+            return self.stall()
         return (
             f"{dead.total()} of the last {records} records were dead-lettered; "
             f"the commonest reason is {dead.most_common(1)[0][0]}"

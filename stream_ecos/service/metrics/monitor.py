@@ -71,7 +71,7 @@ class Monitor:
         self.task = settings.model.task
         self.per_key = settings.model.per == "key"
         self.models: ModelsView = _NoModels()
-        self.health = Health()
+        self.health = Health(settings.http.stall_seconds)
         self.scorer = Scorer(self.task, settings.answers.options)
         self.started = time.time()
         self.rows = 0

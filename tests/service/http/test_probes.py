@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from stream_ecos.errors import StreamEcosError
@@ -41,13 +43,17 @@ def test_a_silent_loop_fails_both_probes(serve):
     server = serve(stall_seconds=0.01)
     wait_for(lambda: server.ask("/healthz").status == 503)
     assert "has not turned" in server.ask("/readyz").text
+    status = server.ask("/status").json
+    assert (status["ready"], [problem["kind"] for problem in status["problems"]]) == (False, ["stalled"])
 
 
 def test_probes_and_metrics_answer_while_the_loop_holds_the_models(serve):
     server = serve()
     server.add()
     with server.tuners.lock:
-        assert [server.ask(path).status for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
+        assert [server.ask(path).status for path in ("/healthz", "/readyz", "/metrics", "/status")] == [
+            200
+        ] * 4
 
 
 def test_readiness_fails_when_nearly_all_is_dead_lettered_and_then_recovers(serve):
@@ -68,6 +74,27 @@ def test_a_few_bad_records_or_half_of_them_leave_it_ready(serve, good, bad):
     server = serve()
     turn(server.monitor, good, malformed=bad)
     assert server.ask("/readyz").status == 200
+
+
+def test_labels_that_found_no_row_leave_it_ready(serve):
+    server = serve()
+    turn(server.monitor, no_row=300)
+    assert (server.ask("/readyz").status, server.ask("/status").json["problems"]) == (200, [])
+
+
+def test_a_real_daemon_tells_a_missing_topic_from_an_empty_one(kafka, start_daemon):
+    daemon = start_daemon(topic := "not-there-yet")
+
+    def problems():
+        status, text = daemon.get("/status")
+        return status == 200 and [problem["kind"] for problem in json.loads(text)["problems"]]
+
+    daemon.wait_for(lambda: problems() == ["missing_topic"])
+    assert daemon.metric("problem", kind="missing_topic") == 1 and "broker" not in daemon.get("/readyz")[1]
+    kafka.create_topic(name=topic)
+    daemon.wait_for(lambda: problems() == ["empty_topic"])
+    kafka.produce(topic, [{"features": [1], "label": "a"}])
+    daemon.wait_for(lambda: problems() == [])
 
 
 def test_a_taken_port_is_a_clear_error(serve):
