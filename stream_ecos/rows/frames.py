@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_ecos.errors import InputError
+from stream_ecos.rows.arrow import flattened
 from stream_ecos.rows.batches import Columns, Values, scan
 from stream_ecos.rows.cells import TIME_TAG, TIME_ZERO
 from stream_ecos.rows.limits import EXACT_INTEGERS, MAX_TEXT_BYTES, MAX_VALUES
@@ -36,7 +37,8 @@ def read_frame(rows: Any, ignored: Container[str]) -> Columns | Values | None:
         raise InputError("two of the frame's columns have the same name")
     if isinstance(found[1], np.ndarray):
         return Columns(tuple(names), found[1])
-    columns = {name: array for name, array in zip(names, found[1], strict=True) if str(name) not in ignored}
+    kept = (pair for pair in zip(names, found[1], strict=True) if str(pair[0]) not in ignored)
+    columns = {name: array for name, array in flattened(kept) if str(name) not in ignored}
     codes = {name for name, array in columns.items() if _is_dictionary(array)}
     try:
         return _by_column(columns, len(rows))._replace(codes=codes)

@@ -18,7 +18,7 @@ import numpy as np
 from stream_ecos.errors import InputError
 from stream_ecos.rows.limits import EXACT_INTEGERS, MAX_DEPTH, MAX_NAME, MAX_TEXT_BYTES, MAX_VALUES
 
-_SPARK_VECTOR = {"type", "size", "indices", "values"}
+SPARK_VECTOR = {"type", "size", "indices", "values"}
 _SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
 _FLOATS = frozenset([float])
 
@@ -26,8 +26,11 @@ _FLOATS = frozenset([float])
 class WordSet(bytes):
     """A list of words as one value: each word once, in order, ending in a zero byte."""
 
+    def words(self) -> list[str]:
+        return self.decode().split("\0")[:-1]
+
     def __repr__(self) -> str:
-        return repr(self.decode().split("\0")[:-1])
+        return repr(self.words())
 
 
 class Spelled(str):
@@ -90,7 +93,7 @@ def _add_all(
         elif kind is str:
             flat[name] = _text(name, value)
         elif kind is dict or isinstance(value, Mapping):
-            if len(value) == len(_SPARK_VECTOR) and value.keys() == _SPARK_VECTOR:
+            if len(value) == len(SPARK_VECTOR) and value.keys() == SPARK_VECTOR:
                 raise InputError(
                     f"feature {name!r} is one of Spark's vectors; turn it into a list with vector_to_array"
                 )

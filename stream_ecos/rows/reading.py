@@ -17,7 +17,7 @@ from stream_ecos.rows.kernels.place import compiled
 from stream_ecos.rows.kinds import check_kinds
 from stream_ecos.rows.limits import MAX_COLUMNS
 from stream_ecos.rows.nesting import flatten
-from stream_ecos.rows.revision import Revision, identifier_note, log, unrepeated_notes
+from stream_ecos.rows.revision import Revision, identifier_note, log, misread_notes, unrepeated_notes
 
 _VALUES_AT_ONCE = 1 << 14  # of a table, so that they stay in the processor's cache
 _CELLS_AT_ONCE = 1 << 20
@@ -154,7 +154,7 @@ class Reading:
             (piece,) = self._pieces(scan([x]), _LEARNED[learn], 0)
             return piece
         row = buffers.values[: buffers.starts[1]]
-        return piece._replace(clear=self._revise(outcome, row, list(x), ()))
+        return piece._replace(clear=self._revise(outcome, row, list(x), buffers.text, ()))
 
     def many(self, rows: Any, learned: np.ndarray | None = None) -> Iterator[Piece]:
         """Read a batch, in which `learned` marks the rows that will be learned.
@@ -219,7 +219,7 @@ class Reading:
             stop, clear = start + done, list[int]()
             if reasons and not reasons & at.BEFORE_ROW:
                 row = values[starts[stop - 1] : starts[stop]]
-                clear += self._revise(reasons, row, batch.names(stop - 1), batch.codes)
+                clear += self._revise(reasons, row, batch.names(stop - 1), batch.text, batch.codes)
             if done:
                 terms = Terms(terms.starts[: done + 1], terms.hashes, terms.amounts)
                 yield Piece(offset + start, offset + stop, cells[:done], terms, tuple(clear))
@@ -247,11 +247,14 @@ class Reading:
             revision.give_columns([*self._fields.table["number"][slots[slots >= 0]].tolist(), *added])
             self._adopt(*revision.finish())
 
-    def _revise(self, reasons: int, row: np.ndarray, names: Iterable[Any], codes: Any) -> tuple[int, ...]:
+    def _revise(
+        self, reasons: int, row: np.ndarray, names: Iterable[Any], text: np.ndarray, codes: Any
+    ) -> tuple[int, ...]:
         """Make the changes that a row has given the last evidence for. Returns the columns to clear."""
-        if reasons & at.NEVER_REPEATS:
-            for note in unrepeated_notes(self._fields, self._evidence, exactly=True):
-                log.warning(note)
+        for note in unrepeated_notes(self._fields, self._evidence) if reasons & at.NEVER_REPEATS else ():
+            log.warning(note)
+        for note in misread_notes(row, names, text) if reasons & at.WARN else ():
+            log.warning(note)
         revision = Revision(self._fields, self._evidence, self._tally)
         revision.follow_kinds()
         revision.free_room(bool(reasons & at.TURNED_SPARSE))

@@ -1,8 +1,7 @@
 """Changing a reading's fields: new ones, new kinds, and room that is given back."""
 
 import logging
-import numbers
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,22 +20,26 @@ def identifier_note(name: Hashable) -> str:
     return f"{name!r} only tells rows apart, so it is no feature; give it a kind to use it"
 
 
-def unrepeated_notes(fields: Fields, evidence: np.ndarray, exactly: bool = False) -> list[str]:
-    """For the categories that hardly repeat; with `exactly`, only those that have just had enough values."""
-    fits = evidence["fits"]
-    judged = fits == at.REPEATS_JUDGED if exactly else fits >= at.REPEATS_JUDGED
-    suspects = [fields.members[i] for i in np.flatnonzero(judged & (evidence["repeats"] < fits // 50))]
+def unrepeated_notes(fields: Fields, evidence: np.ndarray) -> list[str]:
     return [
-        f"{field.name!r} has hardly repeated so far and holds no words, so nothing is learned from it; "
+        f"{fields.members[number].name!r} hardly ever repeats and holds no words, so nothing is learned from it; "
         "if it is an encoded number or vector, send it decoded, and if it is an id, ignore it"
-        for field in suspects
-        if field.kind == at.CATEGORY and field.origin == at.INFERRED
+        for number in np.flatnonzero(evidence["freshness"] >= at.UNREPEATED)
     ]
+
+
+def misread_notes(row: np.ndarray, names: Iterable[Any], text: np.ndarray) -> Iterator[str]:
+    for name, value in zip(names, row, strict=False):
+        if value["slot"] == at.MISREAD:
+            shown = text[value["start"] :][: min(value["size"], 40)].tobytes().decode(errors="ignore")
+            what = repr(shown) if shown else f"a {KIND_NAMES[kind_for.py_func(value['look'])]}"
+            yield f"{what} is not of the kind that {name!r} holds; such values are read as missing, and counted"
 
 
 def _order(name: Hashable) -> tuple[int, Any]:
     """Fields that arrive together are sorted, so that the order of keys and columns changes nothing."""
-    return (0, name) if type(name) is not str and isinstance(name, numbers.Integral) else (1, str(name))
+    text = str(name)
+    return (0, int(text)) if text.isdecimal() else (1, text)
 
 
 class Revision:
@@ -62,7 +65,7 @@ class Revision:
                 break
             self._members.append(field)
             fits = at.PROVEN if mark == at.RECURRING and field.origin != at.DECLARED else 0
-            self._added.append((fits, 0, 0, 0, 0, 0, mark == at.NEWCOMER and field.kind == at.NUMBER))
+            self._added.append((fits, 0, 0, mark == at.NEWCOMER and field.kind == at.NUMBER, 0, 0, 0))
         return list(range(first, len(self._members)))
 
     def _new_field(self, name: Any, look: int, is_code: bool) -> Field:

@@ -30,11 +30,12 @@ def cleared(read):
     return [column for row in read for column in row[2]]
 
 
-def test_a_burst_of_words_among_numbers_is_missing_and_counted():
+def test_a_burst_of_words_among_numbers_is_missing_and_counted(caplog):
     reading = trained(numbers(1000))
     read = learn(reading, words(300) + numbers(10))
     assert read[0][0] == [-1, -1, -1] and not cleared(read)
     assert reading.kinds["a"] == "number" and reading.counts["wrong_kind"] == 300
+    assert caplog.text.count("'green' is not of the kind that 'a' holds") == 1
 
 
 def test_a_lasting_change_of_kind_is_followed_logged_and_counted(caplog):
@@ -127,10 +128,13 @@ def test_a_row_that_shares_no_name_is_counted_and_the_nearest_named(caplog):
 
 def test_a_field_that_never_repeats_and_holds_no_words_is_warned_of(caplog):
     reading = trained(
-        [{"blob": f"[{i}.5, 3.0]", "shop": f"s{i % 40}", "title": f"film {i} two"} for i in range(300)]
+        [
+            {"blob": f"[{i}.5, 3.0]", "shop": f"s.{i % 40}", "plane": f"N{i}", "title": f"film {i} two"}
+            for i in range(300)
+        ]
     )
     (note,) = reading.notes
-    assert note.startswith("'blob' has hardly repeated") and note in caplog.text
+    assert note.startswith("'blob' hardly ever repeats") and note in caplog.text
 
 
 def arbitrary(rng, depth=0):

@@ -14,6 +14,7 @@ from stream_ecos.rows.kernels.layout import (
     LASTING,
     MISFIT,
     MISSING,
+    NEVER_REPEATS,
     NEWCOMER,
     NUMBER,
     PROVEN,
@@ -25,11 +26,14 @@ from stream_ecos.rows.kernels.layout import (
     SWEEP,
     TEXT,
     TURNED_SPARSE,
+    UNREPEATED,
+    WARN,
     WRONG_KIND,
     inlined,
     kernel,
 )
 
+_LONGEST_CODE, _WARN_EVERY = 16, 100_000
 _ON_TRIAL = 32  # unproven fields that a model takes on sight
 
 
@@ -75,8 +79,24 @@ def weigh_misfit(evidence: Any, kind: int, rival: int, word: int, tally: np.ndar
     evidence.rival, evidence.idle = rival, 0
     if kind != CATEGORY:
         evidence.word = word
-    tally[WRONG_KIND] += kind != CATEGORY and kind != TEXT
-    return REVISE if is_overturned(evidence) else 0
+    reasons = REVISE if is_overturned(evidence) else 0
+    if kind != CATEGORY and kind != TEXT:
+        tally[WRONG_KIND] += 1
+        reasons |= WARN if tally[WRONG_KIND] % _WARN_EVERY == 1 else 0
+    return reasons
+
+
+@inlined
+def weigh_freshness(evidence: Any, word: np.ndarray, seen: bool) -> int:
+    """Short codes, like those of flights, may take thousands of rows to come round. Other text should soon."""
+    if seen and not evidence.freshness:
+        return 0
+    odd = len(word) > _LONGEST_CODE
+    for byte in word[:_LONGEST_CODE]:
+        odd |= (byte < 48) | (58 <= byte <= 64)
+    before = evidence.freshness
+    evidence.freshness = min(max(before + (32 if odd else 1) * (-10 if seen else 1), 0), 2 * UNREPEATED)
+    return NEVER_REPEATS if before < UNREPEATED <= evidence.freshness else 0
 
 
 @kernel

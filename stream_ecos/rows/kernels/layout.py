@@ -25,13 +25,16 @@ VALUE = np.dtype(
         ("cell", np.float64),  # the number or time, if it is one
         ("start", np.int64),  # of its UTF-8 in the batch's text
         ("size", np.int32),  # 0 if it did not come as text
-        ("slot", np.int32),  # of its field in the table of fields, or one of the three below
+        ("slot", np.int32),  # of its field in the table of fields, or one of the marks below
         ("look", np.int8),
     ],
     align=True,
 )
-STRAY, NEWCOMER, RECURRING = -1, -2, -3
-"""A name without a field: one that goes to terms, one that gets a field on sight, and one that has earned it."""
+STRAY, NEWCOMER, RECURRING, MISREAD = -1, -2, -3, -4
+"""A name without a field: one that goes to terms, one that gets a field on sight, and one that has earned it.
+
+The last marks a value of the wrong kind, to be warned of.
+"""
 
 FIELD = np.dtype(
     [("name", np.int64), ("number", np.int32), ("column", np.int16), ("kind", np.int8), ("origin", np.int8)]
@@ -43,15 +46,15 @@ EVIDENCE = np.dtype(
         ("fits", np.int16),  # values of the field's kind, up to LASTING
         ("doubt", np.int16),  # MISFIT for each value of another kind, less something for each that fits
         ("idle", np.int16),  # sweeps since the last value
-        ("repeats", np.int8),  # categories that had been seen before, up to 100
+        ("sparse", np.int8),  # 1 while the field is unproven and has held only amounts
         ("rival", np.int8),  # the kind of the last misfit
         ("word", np.int32),  # the code of the last word
-        ("sparse", np.int32),  # 1 while the field is unproven and has held only amounts
+        ("freshness", np.int32),  # up for each category that is new, and further down for each that is not
     ]
 )
 PROVEN, LASTING, MISFIT = 16, 500, 12
 SWEEP = 256  # learned rows between looks for fields that have not recurred
-REPEATS_JUDGED = 256  # values after which a category that hardly repeats is warned of
+UNREPEATED = 4096  # the freshness from which a field is warned of
 
 CANDIDATE = np.dtype([("name", np.int64), ("clock", np.int64), ("score", np.float64)])
 CANDIDATES = 1024
@@ -68,6 +71,6 @@ TALLY = 9
 
 # Why the compiled reading handed back to Python, as bits. The first four come before a row, the rest after.
 NOT_FLAT, NO_ROOM, UNPREPARED, UNKNOWN = 1, 2, 4, 8
-REVISE, TURNED_SPARSE, NEVER_REPEATS = 16, 32, 64
+REVISE, TURNED_SPARSE, NEVER_REPEATS, WARN = 16, 32, 64, 128
 BEFORE_ROW = NOT_FLAT | NO_ROOM | UNPREPARED | UNKNOWN
-REASON_BITS = 7
+REASON_BITS = 8

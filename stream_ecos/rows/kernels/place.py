@@ -78,7 +78,7 @@ def _read_value(
     elif kind == speaks_for and kind != CATEGORY:
         cell = value.cell
     elif kind == TIME and look == NUMBER and origin == at.DECLARED:
-        cell = time_of_number(value.cell)
+        cell, speaks_for = time_of_number(value.cell), TIME
     elif kind == NUMBER and look == TIME and origin != at.INFERRED:
         cell, speaks_for = seconds_of(value.cell), NUMBER
     elif (kind == CATEGORY) | (kind == TEXT) or (look != NUMBER and look != TIME):
@@ -91,7 +91,7 @@ def _read_value(
                 speaks_for = CATEGORY
             elif origin == at.INFERRED and (look == at.PHRASE or look == TEXT):
                 count, seen = add_words(word, value.name, kind == TEXT, hashes, count), True
-    return cell, kind if origin == at.DECLARED else speaks_for, code, seen, count
+    return cell, speaks_for, code, seen, count
 
 
 @inlined
@@ -147,13 +147,16 @@ def _fill(
             record, word = evidence[fields[value.slot].number], int32(code)
             if speaks_for == TEXT and not tally[at.HAS_TERMS]:
                 speaks_for = kind if value.look == WORD_SET else CATEGORY
-            if speaks_for == kind:
+            if speaks_for == kind or (origin == at.DECLARED and (kind == CATEGORY) | (kind == TEXT)):
                 judge.weigh_fit(record, kind, value, word)
-                record.repeats = min(record.repeats + seen, 100)
-                if kind == CATEGORY and record.fits == at.REPEATS_JUDGED:
-                    reasons |= at.NEVER_REPEATS
+                if kind == CATEGORY and origin == at.INFERRED:
+                    reasons |= judge.weigh_freshness(
+                        record, text[value.start : value.start + value.size], seen
+                    )
             else:
-                reasons |= judge.weigh_misfit(record, kind, speaks_for, word, tally)
+                misfit = judge.weigh_misfit(record, kind, speaks_for, word, tally)
+                record.doubt *= origin != at.DECLARED
+                reasons, value.slot = reasons | misfit, at.MISREAD if misfit & at.WARN else value.slot
         elif learn and value.slot == at.NEWCOMER:
             tally[at.NAMES_OVER_LIMIT] += 1
     return count, reasons | (judge.end_row(crowded, evidence, tally) if learn else 0)
