@@ -24,7 +24,7 @@ def encode(table: Table, events: Sequence[Event]) -> Iterator[tuple[bytes | None
     for start in range(0, len(events), _CHUNK):
         chunk = events[start : start + _CHUNK]
         part = table.take([event.row for event in chunk])
-        rows = part.matrix.tolist() if table.unnamed and part.matrix is not None else part.rows()
+        rows = part.vectors() if table.unnamed else part.rows()
         for event, features, key in zip(chunk, rows, part.keys or [None] * len(chunk), strict=True):
             record: dict[str, Any] = {} if event.id is None else {"id": event.id}
             if event.kind != "label":

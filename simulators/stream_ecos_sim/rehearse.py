@@ -30,7 +30,7 @@ def rehearse(model: Any, table: Table, stages: Iterable[Stage]) -> Iterator[Scor
             events = usable[start : start + _CHUNK]
             part = table.take([event.row for event in events])
             # Giving a late label's row again learns it. That second answer is not scored.
-            predictions = model.test_then_train(part.frame(), [event.label for event in events])
+            predictions = model.test_then_train(part.batch(), [event.label for event in events])
             hits += [
                 prediction == truth
                 for event, prediction, truth in zip(events, predictions, part.labels, strict=True)

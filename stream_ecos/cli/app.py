@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stream_ecos.cli import daemon, demo, init, offline, simulator, state
+from stream_ecos.cli import daemon, demo, init, offline, predict, simulator, state
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -40,6 +40,7 @@ for _command in (
     state.export,
     state.rollback,
     offline.evaluate,
+    predict.predict,
     offline.optimise,
     simulator.replay,
     simulator.simulate,

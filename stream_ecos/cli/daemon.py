@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Exit, Option
 
-from stream_ecos.cli.options import Assignments, Brokers, Config, Topic
+from stream_ecos.cli.options import Assignments, Brokers, Category, Config, Topic
 from stream_ecos.cli.output import say
 
 State = Annotated[
@@ -23,6 +23,7 @@ def run(
     state: State = None,
     listen: Listen = None,
     group: Group = None,
+    category: Category = None,
     config: Config = None,
     assignments: Assignments = None,
     until_end: Annotated[
@@ -41,7 +42,9 @@ def run(
 
     if unknown := set(accept or ()) - set(Accept):
         raise BadParameter(f"{unknown.pop()!r} is not one of {', '.join(Accept)}.", param_hint="'--accept'")
-    settings = load_settings(config, _flags(brokers, topic, state, listen, group), assignments or [])
+    settings = load_settings(
+        config, _flags(brokers, topic, state, listen, group, category), assignments or []
+    )
 
     from stream_ecos.service import daemon, logs
 
@@ -55,6 +58,7 @@ def check(
     state: State = None,
     listen: Listen = None,
     group: Group = None,
+    category: Category = None,
     config: Config = None,
     assignments: Assignments = None,
 ) -> None:
@@ -62,7 +66,9 @@ def check(
     from stream_ecos.service.check import check as find
     from stream_ecos.service.settings import load_settings
 
-    settings = load_settings(config, _flags(brokers, topic, state, listen, group), assignments or [])
+    settings = load_settings(
+        config, _flags(brokers, topic, state, listen, group, category), assignments or []
+    )
     for section, values in settings.shown().items():
         for key, value in values.items():
             say(f"{section}.{key} = {json.dumps(value, ensure_ascii=False)}")
@@ -75,9 +81,16 @@ def check(
 
 
 def _flags(
-    brokers: str | None, topic: str | None, state: str | None, listen: str | None, group: str | None
+    brokers: str | None,
+    topic: str | None,
+    state: str | None,
+    listen: str | None,
+    group: str | None,
+    category: list[str] | None,
 ) -> dict[str, Any]:
+    names = [name.strip() for listed in category or () for name in listed.split(",")]
     return {
+        "records": {"kinds": dict.fromkeys(names, "category") or None},
         "kafka": {"brokers": brokers, "topic": topic, "group": group},
         "checkpoint": {"state": state},
         "http": {"listen": listen},

@@ -1,10 +1,13 @@
 """Results go to standard output; errors, notes and progress to standard error."""
 
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
+
+_MOST_NOTES = 30
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
@@ -20,6 +23,37 @@ def complain(text: str) -> None:
 
 def note(text: str) -> None:
     say(f"note: {text}", sys.stderr)
+
+
+@contextmanager
+def reading_notes() -> Iterator[None]:
+    """Pass on, once each, what a model's reading logs about the values that it is given."""
+    log, handler, said = logging.getLogger("stream_ecos.rows"), logging.Handler(), set[str]()
+
+    def emit(record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in said and len(said) < _MOST_NOTES:
+            said.add(text)
+            note(text)
+
+    handler.emit, level = emit, log.level  # type: ignore[method-assign]
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def by_kind(kinds: dict[Any, str]) -> list[str]:
+    """A line for each kind, with the first of its fields."""
+    names: dict[str, list[str]] = {}
+    for name, kind in kinds.items():
+        names.setdefault(kind, []).append(repr(name))
+    return [
+        f"{kind}: {', '.join(some[:10])}" + (f" and {len(some) - 10:,} more" if len(some) > 10 else "")
+        for kind, some in sorted(names.items())
+    ]
 
 
 def print_json(document: Any) -> None:
@@ -42,7 +76,7 @@ def assignments(values: dict[str, Any]) -> str:
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """A bar, if standard error is a terminal. Call what it gives with the amount done so far."""
     if not sys.stderr.isatty():
         yield lambda done: None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from stream_ecos.errors import StreamEcosError
 
 if TYPE_CHECKING:
-    from stream_ecos.cli.scoring import Run
+    from stream_ecos.cli.scoring import Trial
 
 _FORMATS = (".png", ".svg", ".pdf")
 
@@ -20,18 +20,19 @@ def check_plot(path: Path) -> None:
         raise StreamEcosError("--plot needs matplotlib: pip install matplotlib")
 
 
-def draw(path: Path, title: str, runs: list["Run"], regression: bool) -> None:
+def draw(path: Path, title: str, trial: "Trial") -> None:
     """Each run's rolling score, above the size of the first run's network."""
     import numpy as np
     from matplotlib.figure import Figure
 
     figure = Figure((9, 5.5), dpi=120, layout="constrained")
     top, bottom = figure.subplots(2, height_ratios=(3, 1))
-    count = len(runs[0].losses)
+    runs, regression = trial.runs, not trial.task.has_classes
+    count = sum(map(len, runs[0].errors))
     window = max(min(count, 20), count // 50)
     ends = np.unique(np.linspace(window, count, 1000).astype(int))
     for run in runs:
-        totals = np.concatenate([[0], np.cumsum(run.losses)])
+        totals = np.concatenate([[0], np.nancumsum(np.concatenate(run.errors))])
         means = (totals[ends] - totals[ends - window]) / window
         width, line = (2, "-") if run is runs[0] else (1, ":" if run.seconds is None else "-")
         top.plot(ends, means if regression else 100 * (1 - means), line, linewidth=width, label=run.name)
@@ -39,8 +40,8 @@ def draw(path: Path, title: str, runs: list["Run"], regression: bool) -> None:
     top.set(xlim=(0, count), xlabel="labelled rows")
     top.set_ylabel(f"{'absolute error' if regression else 'accuracy (%)'}, last {window:,} rows")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    bottom.plot(*zip(*runs[0].sizes, strict=True))
-    bottom.set(xlim=(0, runs[0].sizes[-1][0]), ylim=(0, None), xlabel="rows", ylabel="nodes")
+    bottom.plot(*zip(*trial.sizes, strict=True))
+    bottom.set(xlim=(0, trial.sizes[-1][0]), ylim=(0, None), xlabel="rows", ylabel="nodes")
     for axes in (top, bottom):
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)

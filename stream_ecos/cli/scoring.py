@@ -1,173 +1,198 @@
-"""Test-then-train runs over a table, for our models, for river's and for two baselines."""
+"""Test-then-train over a file: the model to start from, the order of rows and labels, and the scores."""
 
+import logging
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import stream_ecos
-from stream_ecos.cli.output import note, progress
+from stream_ecos.cli.output import note
 from stream_ecos.errors import InputError
+from stream_ecos.learners.answers import AnswerOptions, Answers
+from stream_ecos.learners.catalogue import default_learner
+from stream_ecos.learners.tasks import CLASSIFY, REGRESS, usual_positive
 from stream_ecos.tables import Table
-from stream_ecos.tables.values import LOOKS_NUMERIC
 
-CHUNK = 8192
-_SLOW_CELLS = 300_000
+_MOST_ROWS = 8192
 
 
-@dataclass
-class Run:
-    name: str
-    losses: np.ndarray
-    """For each labelled row: 1 for a wrong or absent answer and 0 for a right one, or the absolute error."""
-    seconds: float | None = None
-    sizes: list[tuple[int, int]] = field(default_factory=list)
-    """Nodes, after so many rows."""
-
-
-def is_regressor(model: Any) -> bool:
-    return type(model).__name__.endswith("Regressor")
+def saved_model(path: Path | None, regression: bool = False, max_nodes: int | None = None) -> Any:
+    if not path:
+        return None
+    if max_nodes or regression:
+        raise InputError("a saved model brings its own settings; leave out --max-nodes and --regression")
+    model = stream_ecos.load(path)
+    if not hasattr(model, "serve"):
+        raise InputError(f"{path} holds a {type(model).__name__}, which does not take rows one by one")
+    return model
 
 
 def starting_model(
-    path: Path | None, table: Table, regression: bool = False, max_nodes: int | None = None
+    saved: Any,
+    table: Table,
+    regression: bool = False,
+    max_nodes: int | None = None,
+    delay: int = 0,
+    tuned: bool = False,
 ) -> Any:
-    """The saved model or a new one, once it is sure that the table's labels suit it."""
-    labels = set(table.labels) - {None}
-    if not labels:
-        raise InputError("no row has a label")
-    if path:
-        if max_nodes or regression:
-            raise InputError("a saved model brings its own settings; leave out --max-nodes and --regression")
-        model = stream_ecos.load(path)
-        if not hasattr(model, "test_then_train"):
-            raise InputError(f"{path} holds a {type(model).__name__}, which does not learn row by row")
-    else:
-        kind = stream_ecos.SECoSRegressor if regression else stream_ecos.SECoSClassifier
-        model = kind(max_nodes=max_nodes) if max_nodes else kind()
-    if is_regressor(model):
-        if texts := sorted(label for label in labels if isinstance(label, str)):
-            word = min(texts, key=lambda text: bool(LOOKS_NUMERIC.fullmatch(text)))
-            raise InputError(f"regression needs numbers as labels, not the text {word!r}")
+    """The saved model or a new one, once it is sure that the table's labels and kinds suit it."""
+    budget = {"max_nodes": max_nodes} if max_nodes else {}
+    model = saved or default_learner(REGRESS if regression else CLASSIFY).make(
+        kinds=dict(table.kinds) or None, **budget
+    )
+    check_kinds(model, table)
+    labels = dict.fromkeys(label for label in table.labels if label is not None)
+    if not model.task.has_classes:
+        for label in labels:
+            try:
+                model.task.read_label(label)
+            except InputError:
+                raise InputError(f"regression needs numbers as labels, not the text {label!r}") from None
     elif len(labels) > max(100, len(table) // 2) or (len(labels) > 20 and float in map(type, labels)):
         raise InputError(
             f"{len(labels):,} different labels in {len(table):,} rows do not look like classes; "
             "pass --regression, or name another column with --label"
         )
+    inner = getattr(model, "model", model)
+    if delay and "label_delay" in inner.parameters:
+        model.mutate({"label_delay": delay} if inner is model else {"model": {"label_delay": delay}})
+    if tuned and inner is model:
+        model = (
+            stream_ecos.SelfOptimisingClassifier
+            if model.task.has_classes
+            else stream_ecos.SelfOptimisingRegressor
+        )(model)
     return model
 
 
-def losses(predictions: list[Any], labels: list[Any], regression: bool) -> np.ndarray:
-    pairs = ((guess, label) for guess, label in zip(predictions, labels, strict=True) if label is not None)
-    return np.array(
-        [abs((guess or 0) - label) if regression else guess != label for guess, label in pairs], float
-    )
+def classes_of(model: Any) -> list[Any]:
+    return getattr(model, "model", model).classes
 
 
-def predict_then_learn(model: Any, table: Table, start: int, stop: int) -> list[Any]:
-    return list(model.test_then_train(table.frame(start, stop), table.labels[start:stop]))
+def check_kinds(model: Any, table: Table) -> None:
+    known = {str(name): kind for name, kind in model.reading.kinds.items()}
+    for name, kind in table.kinds.items():
+        if known.get(name, kind) != kind:
+            note(f"{name!r} is read as a {known[name]}, not as a {kind}, since a saved model keeps its kinds")
 
 
-def run_ours(model: Any, table: Table, fine: bool) -> Run:
-    """`fine` takes the model's size often enough to draw it."""
-    chunk = min(max(len(table) // 20, 100), CHUNK) if fine else CHUNK
-    predictions: list[Any] = []
-    sizes = [(0, model.n_nodes)]
-    with progress("stream-ecos", len(table)) as show:
-        predict_then_learn(model.clone(), table, 0, 20)  # Loading the kernels is no part of the speed.
-        began = time.perf_counter()
-        for start in range(0, len(table), chunk):
-            predictions += predict_then_learn(model, table, start, start + chunk)
-            sizes.append((len(predictions), model.n_nodes))
-            show(len(predictions))
-        seconds = time.perf_counter() - began
-    return Run(type(model).__name__, losses(predictions, table.labels, is_regressor(model)), seconds, sizes)
+class Step(NamedTuple):
+    """Rows to serve in this order. With a delay each comes twice: to be answered, and later with its label."""
+
+    table: Table
+    taught: list[Any]
+    """The label that each row is learned with now, or None."""
+    scored: np.ndarray
+    """The rows that are answered now and have a label in the file."""
+    new_rows: int
 
 
-def run_river(table: Table, regression: bool) -> list[Run]:
-    from river import compose, forest, neighbors, preprocessing, tree
-
-    table = _without_ids(table)
-    if len(table) * len(table.names) > _SLOW_CELLS:
-        note("river's models may take minutes on a file of this size; --rows N uses only its start")
-
-    def scaled(model: Any) -> Any:
-        if table.matrix is not None:
-            return preprocessing.StandardScaler() | model
-        numbers = compose.SelectType(float, bool) | preprocessing.StandardScaler()
-        return (numbers + (compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True))) | model
-
-    search = neighbors.LazySearch(window_size=1000)
-    if regression:
-        models = [
-            tree.HoeffdingTreeRegressor(),
-            forest.ARFRegressor(seed=1),
-            neighbors.KNNRegressor(engine=search),
-        ]
-        peers = {type(model).__name__: scaled(model) for model in models}
-    else:
-        words = [column.name for column in table.features.schema if column.type == "string"]
-        peers = {
-            "HoeffdingTreeClassifier": tree.HoeffdingTreeClassifier(nominal_attributes=words),
-            "ARFClassifier": forest.ARFClassifier(nominal_attributes=words, seed=1),
-            "KNNClassifier": scaled(neighbors.KNNClassifier(engine=search)),
-        }
-    return [_run_peer(f"river {name}", peer, table, regression) for name, peer in peers.items()]
+def steps(parts: Iterable[Table], delay: int, fine: bool = False) -> Iterator[Step]:
+    """`fine` steps are short enough to draw the network's growth."""
+    waiting: list[Table] = []
+    done = 0
+    for part in parts:
+        start = 0
+        while start < len(part):
+            size = min(max(done // 20, 100), _MOST_ROWS) if fine else _MOST_ROWS
+            table = part.take(range(start, min(start + size, len(part))))
+            count, start, done = len(table), start + size, done + len(table)
+            answered, taught = np.ones(count, bool), table.labels
+            if delay:
+                pool = Table.joining([*waiting, table])
+                rows = np.arange(len(pool) - count, len(pool))
+                order = np.stack([rows, rows - delay], axis=1).ravel()
+                table, answered = pool.take(order[order >= 0]), np.tile([True, False], count)[order >= 0]
+                taught = [
+                    None if first else label for first, label in zip(answered, table.labels, strict=True)
+                ]
+                waiting = [pool.take(range(max(len(pool) - delay, 0), len(pool)))]
+            labelled = np.array([label is not None for label in table.labels])
+            yield Step(table, taught, np.flatnonzero(answered & labelled), count)
+    for table in waiting:
+        yield Step(table, table.labels, np.zeros(0, int), 0)
 
 
-def _without_ids(table: Table) -> Table:
-    """Text that seldom repeats tells river's models nothing, and their time grows with its square."""
-    ids = [
-        name
-        for name, column in zip(table.names, table.features.columns, strict=True)
-        if column.type == "string" and len(column.unique()) > max(100, len(table) // 2)
-    ]
-    if not ids or ids == table.names:
-        return table
-    note(f"river's models do not get {', '.join(map(repr, ids))}, whose text seldom repeats")
-    return replace(table, features=table.features.drop_columns(ids))
+@dataclass
+class Run:
+    name: str
+    serve: Callable[[Step], Answers]
+    """The answers to the step's scored rows."""
+    seconds: float | None = 0.0
+    """None for a baseline, which has no speed and gives no probabilities."""
+    errors: list[np.ndarray] = field(default_factory=list)
+    outcomes: list[np.ndarray] = field(default_factory=list)
 
 
-def _run_peer(name: str, peer: Any, table: Table, regression: bool) -> Run:
-    predictions = []
-    seconds = 0.0
-    with progress(name, len(table)) as show:
-        for start in range(0, len(table), 512):
-            rows = table.rows(start, start + 512)
+def own_run(model: Any, first: Table, options: AnswerOptions) -> Run:
+    start = first.take(range(min(len(first), 20)))
+    logging.disable()
+    try:
+        model.clone().serve(start.batch(), start.labels)  # Loading the kernels is no part of the speed.
+    finally:
+        logging.disable(logging.NOTSET)
+
+    def serve(step: Step) -> Answers:
+        answers = model.serve(step.table.batch(), step.taught, options=options)
+        return answers if len(step.scored) == len(step.taught) else answers.take(step.scored)
+
+    return Run(type(model).__name__, serve)
+
+
+def defined(scores: dict[str, float | None]) -> dict[str, float]:
+    return {name: score for name, score in scores.items() if score is not None}
+
+
+class Trial:
+    """Several runs over the same steps. The first is that of `model`."""
+
+    def __init__(self, runs: list[Run], model: Any, options: AnswerOptions) -> None:
+        self.runs, self.task, self.positive = runs, model.task, options.positive
+        self.rows, self.sizes = 0, [(0, model.n_nodes)]
+        self._model, self._options = model, options
+        self._classes: Counter[Any] = Counter()
+        self._unscored: list[tuple[Run, Answers, list[Any]]] = []
+        """While there are two classes and neither is named as positive, only the end can tell which is."""
+
+    def take(self, step: Step) -> None:
+        labels = [step.table.labels[row] for row in step.scored.tolist()]
+        for run in self.runs:
             began = time.perf_counter()
-            for row, label in zip(rows, table.labels[start : start + 512], strict=True):
-                predictions.append(peer.predict_one(row))
-                if label is not None:
-                    peer.learn_one(row, label)
-            seconds += time.perf_counter() - began
-            show(len(predictions))
-    return Run(name, losses(predictions, table.labels, regression), seconds)
+            self._unscored.append((run, run.serve(step), labels))
+            if run.seconds is not None:
+                run.seconds += time.perf_counter() - began
+        self.rows += step.new_rows
+        self.sizes.append((self.rows, self._model.n_nodes))
+        self._classes.update(labels if self.task.has_classes else ())
+        if self.positive is not None or len(self._classes) > 2 or not self.task.has_classes:
+            self._score()
 
+    def _score(self) -> None:
+        for run, answers, labels in self._unscored:
+            options = replace(self._options, positive=self.positive)
+            run.outcomes.append(self.task.outcomes(answers, labels, options))
+            run.errors.append(self.task.errors(self.task.decided(answers, options).predictions, labels))
+        self._unscored.clear()
 
-def run_baselines(table: Table, regression: bool) -> list[Run]:
-    """What can be had without looking at the features."""
-    labels = [label for label in table.labels if label is not None]
-    usual: list[Any] = [None]
-    if regression:
-        usual += [total / count for count, total in enumerate(accumulate(labels), 1)]
-    else:
-        counts: Counter[Any] = Counter()
-        for label in labels:
-            counts[label] += 1
-            usual.append(label if counts[label] > counts[usual[-1]] else usual[-1])
-    return [
-        Run(
-            "the mean so far" if regression else "the commonest label", losses(usual[:-1], labels, regression)
-        ),
-        Run("the last label", losses([None, *labels[:-1]], labels, regression)),
-    ]
-
-
-def scores(found: np.ndarray, regression: bool) -> dict[str, float]:
-    if regression:
-        return {"mae": float(found.mean()), "rmse": float(np.sqrt(np.mean(found**2)))}
-    return {"accuracy": float(np.mean(found == 0))}
+    def finish(self) -> list[dict[str, float]]:
+        """Each run's scores, without those that its rows do not define."""
+        if self.positive is None:
+            self.positive = usual_positive(self._classes.elements())
+        elif self.positive not in self._classes:
+            raise InputError(f"no row has the label {self.positive!r}, which --positive names")
+        self._score()
+        unscored = self.rows - sum(map(len, self.runs[0].errors))
+        if unscored == self.rows:
+            raise InputError("no row has a label")
+        if unscored:
+            note(f"{unscored:,} row(s) have no label, so they are predicted but not learned")
+        scores = [defined(self.task.scores(np.concatenate(run.outcomes))) for run in self.runs]
+        for run, score in zip(self.runs, scores, strict=True):
+            for name in ("log_loss", "auc", "average_precision") if run.seconds is None else ():
+                score.pop(name, None)
+        return scores

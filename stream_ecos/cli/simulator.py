@@ -1,5 +1,6 @@
 """`replay`, `simulate` and `prepare`."""
 
+import shlex
 import time
 from dataclasses import asdict
 from importlib.util import find_spec
@@ -10,7 +11,7 @@ from typer import Argument, BadParameter, Option
 
 from stream_ecos.cli import options
 from stream_ecos.cli.options import open_table, positive, writable
-from stream_ecos.cli.output import note, percent, print_json, print_table, progress, say
+from stream_ecos.cli.output import note, percent, print_json, print_table, progress, reading_notes, say
 from stream_ecos.errors import StreamEcosError
 
 _SCENARIO = (
@@ -48,10 +49,13 @@ def replay(
 
     if scenario and ids:
         raise BadParameter("a scenario makes its own ids.", param_hint="'--id'")
-    kafka = load_settings(config, {"kafka": {"brokers": brokers, "topic": topic}}, assignments or []).kafka
+    settings = load_settings(config, {"kafka": {"brokers": brokers, "topic": topic}}, assignments or [])
+    kafka, kinds = settings.kafka, settings.records.kinds
     script = load_scenario(scenario) if scenario else None
     dropped = [*(drop or ()), *([ids] if ids else ())]
-    table = open_table(file, label, dropped, category, key=key, labelled=not unlabelled)
+    table = open_table(file, label, dropped, category, key=key, labelled=not unlabelled, kinds=kinds)
+    if flags := [f"--category {shlex.quote(name)}" for name in table.kinds if name not in kinds]:
+        note(f"a record does not carry its kinds, so give the daemon {' '.join(flags)}, or records.kinds")
     stages = play(script, table, seed) if script else [in_order(table, table.column(ids) if ids else None)]
     total = sum(len(stage.events) for stage in stages)
     began = time.perf_counter()
@@ -72,13 +76,15 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Play a scenario straight into a model, and score each phase."""
-    from stream_ecos.cli.scoring import starting_model
+    from stream_ecos.cli.scoring import saved_model, starting_model
     from stream_ecos_sim.rehearse import rehearse
     from stream_ecos_sim.scenario import load_scenario, play
 
     script = load_scenario(scenario)
-    table = open_table(file, label, drop, category)
-    scores = list(rehearse(starting_model(model, table), table, play(script, table, seed)))
+    saved = saved_model(model)
+    table = open_table(file, label, drop, category, kinds=saved and saved.reading.kinds)
+    with reading_notes():
+        scores = list(rehearse(starting_model(saved, table), table, play(script, table, seed)))
     if as_json:
         return print_json({"phases": [asdict(score) for score in scores]})
     print_table(

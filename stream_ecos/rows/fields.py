@@ -41,7 +41,6 @@ class Fields:
                 self.by_column[field.column] = field
         self.names = tuple(field and field.name for field in self.by_column)
         self.only_numbers = len(members) == width and all(f and f.kind == at.NUMBER for f in self.by_column)
-        self.has_categories = any(field.kind == at.CATEGORY for field in members)
         self.table = _table(members)
 
     @functools.cached_property

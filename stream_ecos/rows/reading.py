@@ -332,12 +332,8 @@ class Reading:
 
     def to_state(self) -> dict[str, Any]:
         clock, crowding, _, terms = self._tally[: at.KIND_CHANGES].tolist()
-        evidence = self._evidence.copy()
-        if self._fields.has_categories:
-            # Repeats are told by the texts kept, which depend on the batching. So only their verdict is saved.
-            judged = evidence["fits"] >= at.REPEATS_JUDGED
-            fine = ~judged | (evidence["repeats"] >= evidence["fits"] // 50)
-            evidence["repeats"] = 100 * (fine & [field.kind == at.CATEGORY for field in self._fields.members])
+        evidence = np.frombuffer(bytearray(self._evidence), at.EVIDENCE)
+        evidence["freshness"] = 0  # It only leads to a warning, and depends on when the texts were pruned.
         state = {"fields": self._fields.saved, "clock": clock, "crowding": crowding, "terms": bool(terms)}
         state |= {"max_columns": self._max_columns, "evidence": evidence.view(np.int64)}
         if len(self._candidates):

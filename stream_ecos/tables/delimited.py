@@ -1,24 +1,26 @@
 """CSV and its relatives: find the separator and the header, then let Arrow split the cells."""
 
 import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
-from itertools import islice
+from functools import partial, reduce
+from itertools import chain
+from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from stream_ecos.tables.errors import TableError
-from stream_ecos.tables.values import LOOKS_NUMERIC, fold
+from stream_ecos.tables.spelling import LOOKS_NUMERIC, fold
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEAD_LINES = 200
-_MAX_LINE_BYTES = 1 << 24
-_ALIGNMENT = re.compile(rb'("[^"\r\n]*")|(?<![^ \r\n]) +| +(?![^\r\n])')
+_PART_LINES, _PART_CHARACTERS = 2000, 1 << 21
+_MAX_LINE = 1 << 24
+_ALIGNMENT = re.compile(r'("[^"\r\n]*")|(?<![^ \r\n]) +| +(?![^\r\n])')
 """Quoted cells, to keep; and the spaces that only line columns up."""
 
 
@@ -34,35 +36,69 @@ class _Layout:
     merit: tuple[float, ...]
 
 
-def read_delimited(data: bytes, landmark: str) -> tuple[pa.Table, list[str], str]:
-    """The cells as text, notes and the separator. `landmark`, a column name, marks the header among titles."""
-    head = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), _HEAD_LINES))
-    layouts = [layout for separator in _SEPARATORS if (layout := _layout(head, separator, landmark))]
-    if not layouts:
-        raise TableError("it has no header: the first row must name two or more columns")
-    layout = max(layouts, key=lambda layout: layout.merit)
-    if layout.separator == " ":
-        squeezed = [_ALIGNMENT.sub(rb"\1", line.encode()).decode() for line in head]
-        if (aligned := _layout(squeezed, " ", landmark)) and aligned.merit > layout.merit:
-            data, head, layout = _ALIGNMENT.sub(rb"\1", data), squeezed, aligned
-    start = sum(len(line.encode()) for line in head[: layout.lines])
-    longest = max(map(len, head))
-    if longest > _MAX_LINE_BYTES:
-        raise TableError(f"a line is longer than {_MAX_LINE_BYTES >> 20} MiB")
-    columns = _split(data, start, layout, block=max(1 << 22, 64 * longest))
-    names = [*layout.header, *[""] * layout.width][: layout.width]
-    columns = _without_empty_rows([_unpadded(column) for column in columns], names)
-    for column in columns:
-        _refuse_open_quote(column, layout)
-    named = [
-        (name or f"column_{number}", column)
-        for number, (name, column) in enumerate(zip(names, columns, strict=True), 1)
-        if name or pc.any(pc.not_equal(column, "")).as_py()
-    ]
-    notes = [f"passed over {layout.skipped} line(s) above the header"] if layout.skipped else []
-    if len(columns[0]) and fold(columns[0][-1].as_py()) in ("total", "totals", "grand total", "sum"):
-        notes.append("the last row looks like totals, but is read as data")
-    return pa.table([column for _, column in named], [name for name, _ in named]), notes, layout.separator
+class Delimited:
+    """An open file. `landmark`, a column name, marks the header among titles."""
+
+    def __init__(self, file: TextIO, landmark: str, notes: list[str]) -> None:
+        self._notes = notes
+        lines: Iterator[str] = iter(partial(file.readline, _MAX_LINE + 1), "")
+        head = _next_lines(lines, _HEAD_LINES, 0)
+        layouts = [layout for separator in _SEPARATORS if (layout := _layout(head, separator, landmark))]
+        if not layouts:
+            raise TableError("it has no header: the first row must name two or more columns")
+        self.layout = max(layouts, key=lambda layout: layout.merit)
+        if self.layout.separator == " ":
+            squeeze = partial(_ALIGNMENT.sub, r"\1")
+            aligned = _layout(squeezed := list(map(squeeze, head)), " ", landmark)
+            if aligned and aligned.merit > self.layout.merit:
+                head, lines, self.layout = squeezed, map(squeeze, lines), aligned
+        self._lines = chain(head[self.layout.lines :], lines)
+        if self.layout.skipped:
+            notes.append(f"passed over {self.layout.skipped} line(s) above the header")
+
+    def parts(self) -> Iterator[pa.Table]:
+        """The cells as text. A first column without a name is called "", and others `column_2` and so on."""
+        layout, first_line = self.layout, self.layout.lines + 1
+        names = [*layout.header, *[""] * layout.width][: layout.width]
+        while lines := _next_lines(self._lines, _PART_LINES, _PART_CHARACTERS):
+            text = "".join(lines)
+            if not text.isspace():
+                columns = _split(text, first_line, lines, layout)
+                if " " in text or "\t" in text or not text.isascii():
+                    columns = list(map(_unpadded, columns))
+                columns = _without_empty_rows(columns, names)
+                for column in columns if '"' in text else ():
+                    _refuse_open_quote(column, layout, first_line, lines)
+                if len(columns[0]) and fold(columns[0][-1].as_py()) in (
+                    "total",
+                    "totals",
+                    "grand total",
+                    "sum",
+                ):
+                    self._notes.append("the last row looks like totals, but is read as data")
+                named = [
+                    (name or (f"column_{i + 1}" if i else ""), column)
+                    for i, (name, column) in enumerate(zip(names, columns, strict=True))
+                    if name or pc.any(pc.not_equal(column, "")).as_py()
+                ]
+                yield pa.table([column for _, column in named], [name for name, _ in named])
+            first_line += len(lines)
+
+
+def _next_lines(lines: Iterator[str], count: int, characters: int) -> list[str]:
+    """At least so many lines and characters, unless that is too much, and then up to the end of a quoted cell."""
+    taken, size, quotes = [], 0, 0
+    for line in lines:
+        if len(line) > _MAX_LINE:
+            raise TableError(f"a line is longer than {_MAX_LINE >> 20} MiB")
+        taken.append(line)
+        size += len(line)
+        quotes += '"' in line and line.count('"')
+        if (size >= characters and len(taken) >= count and not quotes % 2) or size > (
+            1 + quotes % 2
+        ) * _MAX_LINE:
+            break
+    return taken
 
 
 def _layout(head: list[str], separator: str, landmark: str) -> _Layout | None:
@@ -103,9 +139,7 @@ def _layout(head: list[str], separator: str, landmark: str) -> _Layout | None:
     return _Layout(separator, cells, lines, header, max(width, len(cells)), merit)
 
 
-def _split(data: bytes, start: int, layout: _Layout, block: int) -> list[pa.ChunkedArray]:
-    if not data[start : start + block].strip():
-        raise TableError("it has a header but no rows")
+def _split(text: str, first_line: int, lines: list[str], layout: _Layout) -> list[pa.ChunkedArray]:
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
@@ -114,27 +148,24 @@ def _split(data: bytes, start: int, layout: _Layout, block: int) -> list[pa.Chun
         ragged.append(row)
         return "error"
 
-    names = [str(i) for i in range(layout.width)]
+    names, data = [str(i) for i in range(layout.width)], text.encode()
     try:
         columns = pyarrow.csv.read_csv(
-            pa.py_buffer(data)[start:],
-            pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ).columns
     except pa.ArrowInvalid as error:
-        if "straddl" in str(error):
-            raise TableError("a quote is never closed, or a row is far longer than the first ones") from error
         if not ragged:
             raise
-        text = ragged[0].text
-        found = re.search(rb"(?<=[\r\n])%s(?![^\r\n])" % re.escape(text.encode()), data)
-        where = f"line {len(data[: found.start() + 1].splitlines())}" if found else "a row"
+        row = ragged[0].text
         raise TableError(
-            f"{where} has {ragged[0].actual_columns} cell(s) where the others have {layout.width}: "
-            f"{text[:60]!r}; complete or remove it, and quote any cell that holds {layout.separator!r}"
+            f"{_line_of(row, first_line, lines)} has {ragged[0].actual_columns} cell(s) "
+            f"where the others have {layout.width}: "
+            f"{row[:60]!r}; complete or remove it, and quote any cell that holds {layout.separator!r}"
         ) from error
     # A surplus cell in every row comes from unquoted decimal commas, or from a header that lacks a name.
     if any(pc.any(pc.not_equal(_unpadded(c), "")).as_py() for c in columns[len(layout.header) :]):
@@ -143,6 +174,15 @@ def _split(data: bytes, start: int, layout: _Layout, block: int) -> list[pa.Chun
             f"name every column, and quote any cell that holds {layout.separator!r}"
         )
     return columns
+
+
+def _line_of(text: str, first_line: int, lines: list[str]) -> str:
+    """The line that is the first of `text`, or else that ends in it."""
+    start, bare = text.splitlines()[0], [line.rstrip("\r\n") for line in lines]
+    found = [n for n, line in enumerate(bare) if line == start] or [
+        n for n, line in enumerate(bare) if line.endswith(f'"{start}')
+    ]
+    return f"line {first_line + found[0]}" if found else "a row"
 
 
 def _holds(column: pa.ChunkedArray, *texts: bytes) -> bool:
@@ -169,7 +209,7 @@ def _without_empty_rows(columns: list[pa.ChunkedArray], names: list[str]) -> lis
     return columns
 
 
-def _refuse_open_quote(column: pa.ChunkedArray, layout: _Layout) -> None:
+def _refuse_open_quote(column: pa.ChunkedArray, layout: _Layout, first_line: int, lines: list[str]) -> None:
     """A stray quote makes one cell of all the rows up to the next one."""
     if not _holds(column, b"\n", b"\r"):
         return
@@ -177,8 +217,8 @@ def _refuse_open_quote(column: pa.ChunkedArray, layout: _Layout) -> None:
     swallowed = pc.match_substring_regex(column, whole_row)
     # Prose with commas and line breaks is a column's habit; a stray quote is an accident.
     if 0 < pc.sum(swallowed).as_py() == pc.sum(pc.match_substring_regex(column, r"[\r\n]")).as_py() < 3:
-        row = pc.index(swallowed, True).as_py()
+        cell = column.filter(swallowed)[0].as_py()
         raise TableError(
-            f"data row {row + 1} opens a quote that takes in the next rows: {column[row].as_py()[:40]!r}; "
+            f"{_line_of(cell, first_line, lines)} opens a quote that takes in the next rows: {cell[:40]!r}; "
             "close the quote, or take the line breaks out of that cell"
         )

@@ -1,147 +1,145 @@
-"""Formats whose values carry their types: Parquet, JSON Lines and ARFF."""
+"""Formats that are read a record at a time: JSON Lines and ARFF."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from datetime import datetime
+from itertools import chain, takewhile
+from typing import Any, TextIO
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from pydantic_core import from_json  # Fast, and it takes NaN as Python writes it.
 
+from stream_ecos.errors import InputError
+from stream_ecos.rows import flatten
+from stream_ecos.tables.blocks import Records
 from stream_ecos.tables.errors import TableError
 
-MAX_COLUMNS = 20_000
-_MAX_CELLS_A_VALUE = 500
-_CHUNK_ROWS = 4096
+_PART_ROWS, _PART_VALUES = 8192, 1 << 19
+_ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+(?:'(.+?)'|"(.+?)"|(\S+))\s*(.*?)\s*""")
+_JAVA_DATES = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMM": "%b",
+    "MM": "%m",
+    "dd": "%d",
+    "HH": "%H",
+    "mm": "%M",
+    "ss": "%S",
+    "'": "",
+}
 
 
-def read_parquet(data: bytes) -> pa.Table:
-    import pyarrow.parquet
+def _in_parts(rows: Iterable[dict[str, Any]]) -> Iterator[Records]:
+    part, values = [], 0
+    for row in rows:
+        part.append(row)
+        values += len(row)
+        if len(part) == _PART_ROWS or values >= _PART_VALUES:
+            yield Records(part)
+            part, values = [], 0
+    if part:
+        yield Records(part)
 
-    table = pyarrow.parquet.ParquetFile(pa.BufferReader(data)).read()
-    return _flattened(table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")]))
+
+def read_json(file: TextIO, dropped: set[str]) -> Iterator[Records]:
+    """On each line an object, an array of them or a batch record; or one array over many lines."""
+    return _in_parts(_json_rows(file, dropped))
 
 
-def read_json(data: bytes) -> pa.Table:
-    """One object on each line, or one array of objects."""
-    return _gather(_objects(data))
+def _json_rows(file: TextIO, dropped: set[str]) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(file, 1):
+        if line.isspace():
+            continue
+        whole = line.lstrip().startswith("[") and not line.rstrip().endswith("]")
+        where = "it" if whole else f"line {number}"
+        try:
+            parsed = from_json(line + file.read() if whole else line)
+        except ValueError as error:
+            raise TableError(
+                f"{where} is not JSON: {error if whole else str(error).replace('line 1 ', '')}"
+            ) from error
+        for item in parsed if isinstance(parsed, list) else [parsed]:
+            if isinstance(item, str) and item.lstrip().startswith("{"):
+                raise TableError(f"{where} is JSON that was encoded twice; encode each record once")
+            if not isinstance(item, dict):
+                raise TableError(f"{where} holds {str(item)[:40]} where an object belongs")
+            try:
+                for record in _unbatched(item):
+                    left_out = {name: record[name] for name in dropped if name in record}
+                    yield flatten(record, dropped) | left_out
+            except InputError as error:
+                raise TableError(f"in {where}, {error}") from error
 
 
-def read_arff(data: bytes) -> pa.Table:
+def _unbatched(record: dict[str, Any]) -> list[dict[str, Any]]:
+    rows = record.get("features")
+    if not (isinstance(rows, list) and rows and isinstance(rows[0], list | dict)):
+        return [record]
+    fields = {
+        name: record[plural] for name in ("label", "id") if record.get(plural := f"{name}s") is not None
+    }
+    if any(not isinstance(column, list) or len(column) != len(rows) for column in fields.values()):
+        raise TableError("a batch's labels and ids must be lists as long as its features")
+    return [
+        dict(zip(("features", *fields), row, strict=True)) for row in zip(rows, *fields.values(), strict=True)
+    ]
+
+
+def read_arff(file: TextIO, kinds: dict[str, str]) -> Iterator[Records]:
+    """Nominal attributes are added to `kinds`."""
+    head = list(takewhile(lambda line: line.strip().lower() != "@data", file))
+    found = filter(None, map(_ATTRIBUTE.fullmatch, head))
+    types = {match[1] or match[2] or match[3]: match[4] for match in found}
+    if not types:
+        raise TableError("it lacks the @attribute lines of an ARFF file")
+    kinds |= {
+        name: "category"
+        for name, kind in types.items()
+        if kind.startswith("{") and re.search(r"[{,]\W*\d", kind)
+    }
+    return _in_parts(_arff_rows(file, types, len(head) + 2))
+
+
+def _arff_rows(file: TextIO, types: dict[str, str], first_line: int) -> Iterator[dict[str, Any]]:
     from river.stream import iter_arff
 
-    # MOA ends each row with a comma.
-    text = io.StringIO(data.decode() + "\n", newline=None).getvalue().replace(",\n", "\n")
-    parts = re.split(r"(?im)^(\s*@data\s*)$", text, maxsplit=1)
-    parts[0] = re.sub(r'(?im)^(\s*@attribute\s+)"(.+?)"', r"\1'\2'", parts[0])
-    lines = io.StringIO("".join(parts))
-    declared = re.findall(r"""(?im)^\s*@attribute\s+(?:'(.+?)'|(\S+))""", parts[0])
-    if len(parts) < 2 or not declared:
-        raise TableError("it lacks the @attribute lines or the @data line of an ARFF file")
-    names = [quoted or bare for quoted, bare in declared]
-    sparse = bool(re.search(r"(?m)^\s*\{", parts[-1][:100_000]))
-    # Only as targets do a sparse row's absent values come back as the zeros that they stand for.
-    rows = (row for _, row in iter_arff(lines, target=names, sparse=sparse))
+    lines = (
+        (n, line.strip()) for n, line in enumerate(file, first_line) if line.strip()[:1] not in ("", "%")
+    )
+    if not (first := next(lines, None)):
+        return
+    (number, line), places = first, [f"attribute_{i}" for i in range(len(types))]
+
+    def cleaned() -> Iterator[str]:
+        nonlocal number, line
+        for name, kind in zip(
+            places, types.values(), strict=True
+        ):  # Dates come back as text, whatever format is declared.
+            yield f"@attribute {name} {'date yyyy' if kind.lower().startswith('date') else kind}\n"
+        yield "@data\n"
+        for number, line in chain([first], lines):  # noqa: B007 (they are kept for the error's message)
+            # MOA ends each row with a comma, and Weka takes tabs between values.
+            yield (
+                line.removesuffix(",") if "," in line or line[0] == "{" else re.sub("\t+", ",", line)
+            ) + "\n"
+
+    dates = {
+        name: re.sub("|".join(_JAVA_DATES), lambda part: _JAVA_DATES[part[0]], form)
+        for name, kind in types.items()
+        if kind.lower().startswith("date")
+        and (form := kind[4:].strip(" \t\"'"))
+        and not form.startswith("yyyy-MM-dd")
+    }
     try:
-        return _gather(rows)
-    except TableError:
+        # Only as targets do a sparse row's absent values come back as the zeros that they stand for.
+        rows: Any = iter_arff(cleaned(), target=places, sparse=line.startswith("{"))  # type: ignore[arg-type]
+        for _, values in rows:
+            row = dict(zip(types, map(values.get, places), strict=True))
+            yield row | {
+                n: datetime.strptime(row[n], form).isoformat() for n, form in dates.items() if row[n]
+            }
+    except UnicodeError:
         raise
     except (ValueError, OSError, NotImplementedError) as error:
-        read = lines.getvalue()[: lines.tell()].splitlines()
-        cause = str(error) or "it does not match the attributes"
-        raise TableError(f"line {len(read)}, {read[-1][:60]!r}: {cause}") from error
-
-
-def _objects(data: bytes) -> Iterator[dict[str, Any]]:
-    from pydantic_core import from_json  # Fast, and it takes NaN as Python writes it.
-
-    whole = re.match(rb"\s*\[\s*\{", data)
-    for number, line in enumerate([data] if whole else data.splitlines(), 1):
-        if line.strip():
-            try:
-                parsed = from_json(line)
-            except ValueError as error:
-                cause = error if whole else str(error).replace("line 1 ", "")
-                raise TableError(f"{'it' if whole else f'line {number}'} is not JSON: {cause}") from error
-            for item in parsed if whole else [parsed]:
-                if not isinstance(item, dict):
-                    raise TableError(f"line {number} holds {str(item)[:40]} where an object belongs")
-                yield item
-
-
-def _gather(rows: Iterable[Any]) -> pa.Table:
-    """Dicts as columns, a chunk at a time, so that only a few are ever held as Python objects."""
-    rows = iter(rows)
-    chunks = []
-    types: dict[str, set[pa.DataType]] = {}
-    while part := list(islice(rows, _CHUNK_ROWS)):
-        chunks.append(_flattened(pa.table(dict(_columns(part)))))
-        for field in chunks[-1].schema:
-            types.setdefault(field.name, set()).add(field.type)
-        _check_width(len(types))
-    if not types:
-        raise TableError("it has no rows")
-    columns = {}
-    for name, seen in types.items():
-        seen = seen - {pa.null()} or {pa.float64()}
-        kind = seen.pop() if len(seen) == 1 else pa.string() if pa.string() in seen else pa.float64()
-        parts = [c[name].chunks if name in c.schema.names else [pa.nulls(len(c))] for c in chunks]
-        columns[name] = pa.chunked_array([part.cast(kind, safe=False) for part in chain(*parts)], kind)
-    return pa.table(columns)
-
-
-def _columns(rows: list[dict[str, Any]], prefix: str = "") -> Iterator[tuple[str, pa.Array]]:
-    names = tuple(rows[0])
-    cells: Iterable[Any]
-    if all(tuple(row) == names for row in rows):
-        cells = zip(*(row.values() for row in rows), strict=True)
-    else:
-        names = tuple(dict.fromkeys(chain(*rows)))
-        if len(names) * len(rows) > _MAX_CELLS_A_VALUE * (1 + sum(map(len, rows))):
-            raise TableError(
-                f"it is too sparse for a table: {len(names):,} different fields in {len(rows):,} rows"
-            )
-        cells = ([row.get(name) for row in rows] for name in names)
-    for name, values in zip(names, cells, strict=True):
-        kinds = set(map(type, values)) - {type(None)}
-        if kinds == {dict}:
-            yield from _columns([value or {} for value in values], f"{prefix}{name}.")
-        elif len(kinds) > 1 and kinds & {dict, list}:
-            raise TableError(f"field {prefix + name!r} is a list or an object in only some of the rows")
-        else:
-            try:
-                yield prefix + name, pa.array(values)
-            except (pa.ArrowException, OverflowError):  # Numbers in quotes among bare ones, for example.
-                yield prefix + name, pa.array([_spelled(value) for value in values])
-
-
-def _spelled(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_spelled(item) for item in value]
-    return value if value is None else str(int(value) if isinstance(value, bool) else value)
-
-
-def _check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise TableError(f"it has more than {MAX_COLUMNS:,} different fields")
-
-
-def _flattened(table: pa.Table) -> pa.Table:
-    """A column for each field of an object (`a.b`) and each place of a vector (`a.0`)."""
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    names: list[str] = []
-    columns: list[pa.ChunkedArray] = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        places = {name: column}
-        if pa.types.is_nested(column.type) and not pa.types.is_map(column.type):
-            lengths = pc.unique(pc.list_value_length(column).drop_null()).to_pylist()
-            if len(lengths) == 1:
-                _check_width(lengths[0])
-                places = {f"{name}.{i}": pc.list_element(column, i) for i in range(lengths[0])}
-        names += places.keys()
-        columns += places.values()
-    return pa.table(columns, names)
+        raise TableError(
+            f"line {number}, {line[:60]!r}: {str(error) or 'it does not match the attributes'}"
+        ) from error

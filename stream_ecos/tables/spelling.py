@@ -1,27 +1,40 @@
-"""What cells of text mean: numbers in either decimal convention, booleans, categories or nothing."""
+"""How a CSV file writes its numbers and dates. Local spellings are rewritten in the one that `rows` reads."""
 
 import re
 import unicodedata
-from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime
 from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_ecos.rows.spellings import MISSING_WORDS
 from stream_ecos.tables.errors import TableError
+
+Column: TypeAlias = pa.ChunkedArray
 
 _GAPS = " '’\u00a0\u202f"  # noqa: RUF001
 LOOKS_NUMERIC = re.compile(rf"[+-]?[.,]?[0-9][0-9.,{_GAPS}]*([eE][+-]?[0-9]+)?")
-_WITH_UNIT = re.compile(
-    rf"-?(?P<before>[$€£¥] ?)?[+-]?[0-9][0-9.,{_GAPS}]*?(?P<after>\s?[%$€£¥]|\s[A-Za-z°µ/]{{1,5}})?"
+_AMOUNT = rf"[$€£¥]?[0-9][0-9.,{_GAPS}]*[%$€£¥]?"
+_DRESSED = re.compile(
+    rf"[-(\N{{MINUS SIGN}}]?(?P<before>[$€£¥] ?)?[+-]?[.,]?[0-9][0-9.,{_GAPS}]*?(?:[eE][+-]?[0-9]+)?"
+    r"(?P<after>\s?[%$€£¥]|\s[A-Za-z°µ/]{1,5})?[-)]?"
 )
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?", "\\n"]
-_MISSING_FEATURE = [*_MISSING, "none", "-", "."]
+_NUMBER = {
+    mark: rf"^[+-]?([1-9]\d{{0,2}}([{_GAPS}{group}]\d{{3}})+([{mark}]\d*)?"
+    rf"|(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?)$"
+    for mark, group in (".,", ",.")
+}
+_DAYS = ["%Y/%m/%d", "%Y.%m.%d", "%b %d, %Y", "%B %d, %Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"]
+_DAYS += [day + year for year in ("%Y", "%y") for day in ("%d.%m.", "%d/%m/", "%m/%d/")] + [
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+]
+_DATES = [day + hour for day in _DAYS for hour in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")]
+_DATED = re.compile(r"\d{4}[./]\d\d?[./]|\d\d?[-./]\d\d?[-./]\d\d|\d\d?[- ][A-Za-z]{3}|[A-Za-z]{3,9} \d\d?,")
 _NOTHING = pa.scalar(None, pa.string())
 _SAMPLE = 64
-OR_FLAGS = ", empty it, or give the column to --category or --drop"
-
-Column: TypeAlias = pa.ChunkedArray
 
 
 def fold(name: str) -> str:
@@ -29,55 +42,11 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def as_text(column: Column) -> Column:
-    """Categories: empty is missing, and an accent is the same however it is stored."""
-    column = column.cast(pa.string())
-    if not pc.all(pc.string_is_ascii(column), min_count=0).as_py():
-        cells = [cell and unicodedata.normalize("NFC", cell) for cell in column.to_pylist()]
-        column = pa.chunked_array([cells], pa.string())
-    return pc.if_else(pc.equal(column, ""), _NOTHING, column)
+def _given(column: Column) -> Column:
+    return pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(["", *MISSING_WORDS])), _NOTHING, column)
 
 
-def interpret(
-    columns: dict[str, Column], labels: Collection[str], separator: str
-) -> tuple[dict[str, Column], list[str]]:
-    """Give each column of text its type, and note the ones that hold both numbers and words.
-
-    The decimal mark is read from the numbers themselves. A column that fits both conventions (1.234 or
-    1,234) follows the other columns or, failing them, the `separator`: files have semicolons because the
-    comma is their decimal mark. Columns named in `labels` are never refused for a stray word.
-    """
-    typed: dict[str, Column] = {}
-    readings: dict[str, dict[str, Column]] = {}
-    cleaned: dict[str, Column] = {}
-    notes = []
-    for name, column in columns.items():
-        if (numbers := _cast(column)) is not None:
-            cleaned[name], readings[name] = column, {".": numbers}
-            continue
-        lower = pc.ascii_lower(column)
-        missing = pc.is_in(lower, pa.array(_MISSING if name in labels else _MISSING_FEATURE))
-        cells = pc.if_else(missing, _NOTHING, column)
-        if not (found := _readings(cells)):
-            cells = _with_plain_minus(cells, ledger=name not in labels)
-            if name not in labels and (bare := _without_unit(cells)) is not None:
-                cells = bare
-            found = _readings(cells)
-        if found:
-            cleaned[name], readings[name] = cells, found
-        elif pc.all(pc.or_(missing, pc.is_in(lower, pa.array(["true", "false", None])))).as_py():
-            typed[name] = pc.equal(pc.ascii_lower(cells), "true")
-        else:
-            typed[name] = as_text(column)
-            notes += _judge_mixture(name, cells, refuse=name not in labels)
-    if any("," in found for found in readings.values()):
-        typed |= _settle_marks(cleaned, readings, separator, notes)
-    else:
-        typed |= {name: found["."] for name, found in readings.items()}
-    return {name: typed[name] for name in columns}, notes
-
-
-def _cast(cells: Column) -> Column | None:
+def _numbers(cells: Column) -> Column | None:
     try:
         cells[:_SAMPLE].cast(pa.float64())  # A failing cast is slow, so let it fail early.
         return cells.cast(pa.float64())
@@ -85,91 +54,112 @@ def _cast(cells: Column) -> Column | None:
         return None
 
 
-def _with_plain_minus(cells: Column, ledger: bool) -> Column:
-    """A typeset minus sign and, with `ledger`, the (5) and 5- of accounts, all as -5."""
-    cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
-    amount = rf"[$€£¥]?[0-9][0-9.,{_GAPS}]*[%$€£¥]?"
-    return (
-        pc.replace_substring_regex(cells, rf"^(?:\(({amount})\)|({amount})-)$", r"-\1\2") if ledger else cells
-    )
+def _count(cells: Column, pattern: str) -> int:
+    return pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
 
 
-def _without_unit(cells: Column) -> Column | None:
-    """The bare numbers, if all have one unit: $5, 12% or 3 kg."""
-    first = _WITH_UNIT.fullmatch(next(iter(cells.drop_null()[:1].to_pylist()), ""))
-    if not first or not (first["before"] or first["after"]):
-        return None
-    before, after = (re.escape(first[side] or "") for side in ("before", "after"))
-    pattern = rf"^(-?){before}({LOOKS_NUMERIC.pattern}){after}$"
-    if not pc.all(pc.match_substring_regex(cells, pattern)).as_py():
-        return None
-    return pc.replace_substring_regex(cells, pattern, r"\1\2")
+def typed(column: Column) -> Column:
+    """Text as numbers or booleans if it is all one or the other, unless that would merge codes like 007 and 7."""
+    if not pa.types.is_string(column.type):
+        return column
+    cells = _given(column)
+    if (numbers := _numbers(cells)) is not None:
+        return column if _count(cells, r"^(0\d+|\d{16,})$") else numbers
+    if pc.all(pc.is_in(pc.ascii_lower(cells), pa.array(["true", "false", None]))).as_py():
+        return pc.equal(pc.ascii_lower(cells), "true")
+    return column
 
 
-def _read(cells: Column, mark: str) -> Column | None:
-    """The numbers, if every cell is one with the decimal `mark` and well-placed thousands separators."""
-    groups = _GAPS + ("," if mark == "." else ".")
-    grouped = pc.match_substring_regex(cells, f"[{groups}]")
-    if pc.any(grouped).as_py():
-        proper = rf"^[+-]?[1-9]\d{{0,2}}([{groups}]\d{{3}})+([{mark}]\d*)?$"
-        if not pc.all(pc.match_substring_regex(cells.filter(grouped), proper)).as_py():
+class Spelling:
+    """One file's conventions, as far as its parts have shown them.
+
+    The decimal mark is read from the numbers themselves. A column that fits both conventions (1.234 or
+    1,234) follows the other columns or, failing them, the separator: files have semicolons because the
+    comma is their decimal mark.
+    """
+
+    def __init__(self, separator: str, notes: list[str]) -> None:
+        self._separator, self._notes = separator, notes
+        self._marks: dict[str, str] = {}
+        self._dates: dict[str, str] = {}
+
+    def plain(self, columns: dict[str, Column], label: str | None = None) -> dict[str, Column]:
+        """The columns with numbers like -1234.5 and dates like 2026-01-19. Other cells stay as they are."""
+        plain, amounts = dict(columns), {}
+        for name, column in columns.items():
+            if self._marks.get(name) == "." and _numbers(column) is not None:
+                continue
+            cells = _given(column)
+            sample = cells.drop_null()[:_SAMPLE].to_pylist()
+            if name != label and (dates := self._as_dates(name, cells, sample)) is not None:
+                plain[name] = pc.coalesce(dates.cast(pa.string()), column)
+            elif 2 * sum(map(bool, map(_DRESSED.fullmatch, sample))) > len(sample):
+                amounts[name] = _undressed(cells, sample, is_label=name == label)
+                self._find_mark(name, amounts[name])
+        for name, cells in amounts.items():
+            mark = self._marks.get(name) or self._usual_mark(name, cells)
+            bare = pc.replace_substring_regex(cells, f"[{_GAPS}{',' if mark == '.' else '.'}]", "")
+            fits = pc.fill_null(pc.match_substring_regex(cells, _NUMBER[mark]), False)
+            if name != label or pc.all(pc.or_(fits, cells.is_null())).as_py():
+                plain[name] = pc.if_else(fits, pc.replace_substring(bare, ",", "."), columns[name])
+        return plain
+
+    def _find_mark(self, name: str, cells: Column) -> None:
+        if name not in self._marks:
+            points, commas = (_count(cells, _NUMBER[mark]) for mark in ".,")
+            if points != commas and 2 * max(points, commas) > len(cells) - cells.null_count:
+                self._marks[name] = "." if points > commas else ","
+
+    def _usual_mark(self, name: str, cells: Column) -> str:
+        """For a column that does not show its own."""
+        proven = set(self._marks.values())
+        if len(proven) == 1:
+            return proven.pop()
+        doubtful = cells.filter(pc.match_substring_regex(cells, r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"))
+        if not _count(doubtful, ","):
+            return "."
+        if not proven and self._separator == ";":
+            self._notes.append("commas are read as decimal marks, as is usual between semicolons")
+            self._marks[name] = ","
+            return ","
+        cell = doubtful[0].as_py()
+        raise TableError(
+            f"{cell!r} in column {name!r} may mean {re.sub('[.,]', '', cell)} or {cell.replace(',', '.')}; "
+            "save the file with decimal points and without thousands separators"
+        )
+
+    def _as_dates(self, name: str, cells: Column, sample: list[str]) -> Column | None:
+        if name in self._dates:
+            return pc.strptime(cells, self._dates[name], "s", error_is_null=True)
+        if not sample or not _DATED.match(first := sample[len(sample) // 2]):
             return None
-        cells = pc.replace_substring_regex(cells, f"[{groups}]", "")
-    return _cast(pc.replace_substring(cells, mark, ".") if mark != "." else cells)
-
-
-def _readings(cells: Column) -> dict[str, Column]:
-    """The column's numbers under each decimal mark that fits it."""
-    if (plain := _cast(cells)) is not None:
-        return {".": plain}
-    marks = [mark for mark in ".," if _read(cells[:_SAMPLE], mark) is not None]
-    return {mark: numbers for mark in marks if (numbers := _read(cells, mark)) is not None}
-
-
-def _settle_marks(
-    cells: dict[str, Column], readings: dict[str, dict[str, Column]], separator: str, notes: list[str]
-) -> dict[str, Column]:
-    for name, found in readings.items():
-        if "," not in found and (numbers := _read(cells[name], ",")) is not None:
-            found[","] = numbers
-    proven = {next(iter(found)) for found in readings.values() if len(found) == 1}
-    settled = {}
-    for name, found in readings.items():
-        differ = pc.not_equal(found["."], found[","]) if len(found) == 2 else None
-        if differ is None or not pc.any(differ).as_py():
-            settled[name] = next(iter(found.values()))
-        elif len(proven) == 1:
-            settled[name] = found[next(iter(proven))]
-        elif not proven and separator == ";":
-            proven, settled[name] = {","}, found[","]
-            notes.append("commas are read as decimal marks, as is usual between semicolons")
-        else:
-            row = pc.index(differ, True).as_py()
+        readings = {}
+        for form in _DATES:
+            with suppress(ValueError):
+                datetime.strptime(first, form)
+                readings[form] = pc.strptime(cells, form, "s", error_is_null=True)
+        forms = sorted(readings, key=lambda form: readings[form].null_count)
+        if not forms or 10 * (readings[forms[0]].null_count - cells.null_count) > len(cells):
+            return None
+        best = readings[forms[0]]
+        if any(other.null_count == best.null_count and other != best for other in readings.values()):
             raise TableError(
-                f"{cells[name][row].as_py()!r} in column {name!r}, data row {row + 1}, may mean "
-                f"{found['.'][row].as_py():g} or {found[','][row].as_py():g}; "
-                "save the file with decimal points and without thousands separators"
+                f"in column {name!r}, dates like {first!r} may have the day or the month first; "
+                "write them like 2026-01-19, or give the column to --category or --drop"
             )
-    return settled
+        if len(forms) == 1 or readings[forms[1]].null_count > best.null_count:
+            self._dates[name] = forms[0]
+        return best
 
 
-def _judge_mixture(name: str, cells: Column, refuse: bool) -> list[str]:
-    """A few words among numbers are damage. Many make a column of categories, and the user hears of it."""
-    numeric = pc.match_substring_regex(cells, f"^(?:{LOOKS_NUMERIC.pattern})$")
-    numbers = pc.sum(numeric, min_count=0).as_py()
-    words = len(cells) - cells.null_count - numbers
-    if not numbers:
-        return []
-    if words:
-        row = pc.index(numeric, False).as_py()
-    else:
-        points = pc.match_substring(cells, ".")
-        commas = pc.match_substring(cells, ",")
-        if not (pc.any(points).as_py() and pc.any(commas).as_py()):
-            return []  # Dotted dates, addresses, versions.
-        row = pc.index(min(points, commas, key=lambda found: pc.sum(found).as_py()), True).as_py()
-    value = f"{cells[row].as_py()[:40]!r} in data row {row + 1}"
-    if refuse and words < numbers and words <= max(1, numbers // 9):
-        fault = "is not one" if words else "is not written like the rest"
-        raise TableError(f"column {name!r} holds numbers, but {value} {fault}; correct that cell{OR_FLAGS}")
-    return [f"column {name!r} is read as text because of {value}"]
+def _undressed(cells: Column, sample: list[str], is_label: bool) -> Column:
+    """With a plain minus sign and, in features, without the brackets of accounts or a unit that all cells have."""
+    if all(map(LOOKS_NUMERIC.fullmatch, sample)) and _numbers(cells) is not None:
+        return cells
+    cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+    if is_label:
+        return cells
+    cells = pc.replace_substring_regex(cells, rf"^(?:\(({_AMOUNT})\)|({_AMOUNT})-)$", r"-\1\2")
+    units = {match.group("before", "after") for match in map(_DRESSED.fullmatch, sample) if match}
+    before, after = (re.escape(side or "") for side in (units.pop() if len(units) == 1 else ("", "")))
+    return pc.replace_substring_regex(cells, rf"^(-?){before}({LOOKS_NUMERIC.pattern}){after}$", r"\1\2")

@@ -1,26 +1,30 @@
 """Features, labels and keys, in the shapes that models and producers take."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from stream_ecos.tables.values import as_text, fold
+from stream_ecos.tables.blocks import Block, Columns, joined
+from stream_ecos.tables.spelling import fold, typed
 
 
 @dataclass(frozen=True)
 class Table:
-    features: pa.Table
-    """Columns of float64, bool or string (a category). A null is a missing value."""
+    """A file, or a part of one."""
+
+    features: Block
     labels: list[Any]
     """None where a row has no label."""
-    keys: list[str | None] | None = None
-    others: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    others: Block
     """The columns that were dropped, or used as label or key."""
+    key: str | None = None
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    """The kinds that the user or the file has declared."""
     notes: tuple[str, ...] = ()
     """What the reader decided and the user should hear of."""
 
@@ -29,46 +33,71 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        return self.features.column_names
+        return self.features.names
 
     @cached_property
-    def matrix(self) -> np.ndarray | None:
-        """Rows by features, NaN where missing; None if a column holds categories."""
-        if any(map(pa.types.is_string, self.features.schema.types)):
-            return None
-        numbers = [column.cast(pa.float64()).combine_chunks() for column in self.features.columns]
-        batch = pa.RecordBatch.from_arrays(numbers, self.names)
-        return batch.to_tensor(null_to_nan=True).to_numpy()
+    def keys(self) -> list[str | None] | None:
+        return self.column(self.key) if self.key else None
 
     @cached_property
     def unnamed(self) -> bool:
-        """Whether the rows are plain vectors: numeric columns called 0, 1, ..."""
-        return self.names == [str(i) for i in range(len(self.names))] and self.matrix is not None
+        """Whether the rows are plain vectors, with columns called 0, 1, ..."""
+        return self.names == [str(i) for i in range(len(self.names))]
+
+    def values(self, name: str) -> list[Any] | None:
+        """A column as the file has it, whether a feature or not; None if the file has none of that name."""
+        found = (
+            (block, n) for block in (self.others, self.features) for n in block.names if fold(n) == fold(name)
+        )
+        return next((block.column(n) for block, n in found), None)
 
     def column(self, name: str) -> list[str | None] | None:
-        """A column as text, whether a feature or not; None if the file has none of that name."""
-        columns = dict(zip(self.names, self.features.columns, strict=True)) | self.others
-        return next((as_text(c).to_pylist() for n, c in columns.items() if fold(n) == fold(name)), None)
+        """`values` as text."""
+        values = self.values(name)
+        return values and list(map(_text, values))
 
-    def take(self, rows: Sequence[int]) -> "Table":
-        """The features, labels and keys of `rows`, in that order."""
-        keys = self.keys and [self.keys[row] for row in rows]
-        return Table(self.features.take(np.asarray(rows, int)), [self.labels[row] for row in rows], keys)
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Table":
+        labels = [self.labels[row] for row in rows]
+        return replace(self, features=self.features.take(rows), labels=labels, others=self.others.take(rows))
 
-    def rows(self, start: int = 0, stop: int | None = None) -> list[dict[str, Any]]:
-        """One dict for each row, without its missing values."""
-        part = self.features[start:stop]
-        names = self.names
-        columns = [
-            column.to_pylist() if column.null_count else column.to_numpy().tolist() for column in part.columns
-        ]
-        rows = zip(*columns, strict=True)
-        if any(column.null_count for column in part.columns):
-            return [{n: v for n, v in zip(names, row, strict=True) if v is not None} for row in rows]
-        return [dict(zip(names, row, strict=True)) for row in rows]
+    def rows(self) -> list[dict[str, Any]]:
+        """A dict for each row, as a producer would send it: numbers as numbers, and nothing for a missing value."""
+        return self.features.dicts([name for name, kind in self.kinds.items() if kind != "number"])
 
-    def frame(self, start: int = 0, stop: int | None = None) -> nw.DataFrame | np.ndarray:
-        """Rows for an estimator's batch methods, under the names that they would have on a topic."""
-        if self.unnamed and self.matrix is not None:
-            return self.matrix[start:stop]
-        return nw.from_native(self.features[start:stop], eager_only=True)
+    @cached_property
+    def matrix(self) -> np.ndarray | None:
+        """Rows by features, NaN where missing, if the file has columns and all are numbers."""
+        if not isinstance(self.features, Columns) or self.kinds:
+            return None
+        columns = [typed(column) for column in self.features.data.columns]
+        if not all(pa.types.is_floating(column.type) for column in columns):
+            return None
+        return np.stack([column.to_numpy() for column in columns], axis=1, dtype=np.float64)
+
+    def vectors(self) -> list[list[Any]]:
+        """`rows` without their names, and with None for a missing value."""
+        return [list(map(row.get, self.names)) for row in self.rows()]
+
+    def batch(self) -> Any:
+        """The raw rows for a model, under the names that they would have on a topic."""
+        if not self.unnamed:
+            return self.features.data
+        return [dict(enumerate(row)) for row in self.vectors()] if self.matrix is None else self.matrix
+
+    @classmethod
+    def joining(cls, parts: Sequence["Table"]) -> "Table":
+        return replace(
+            parts[-1],
+            features=joined([part.features for part in parts]),
+            labels=[label for part in parts for label in part.labels],
+            others=joined([part.others for part in parts]),
+            notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        )
+
+
+def _text(value: Any) -> str | None:
+    if value is None or value == "" or value != value:
+        return None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).lower() if isinstance(value, bool) else unicodedata.normalize("NFC", str(value))

@@ -29,7 +29,7 @@ def test_unlabelled_rows_are_not_scored_and_baselines_are_exact(cli):
 def test_compare_runs_river_on_the_same_rows_and_plot_draws_them(cli, flags, score):
     report = cli(f"evaluate data.csv {flags} --rows 200 --compare --plot p.svg --json").json
     peers = [run for run in report["compared"] if run["model"].startswith("river")]
-    assert report["rows"] == 200 and len(peers) == 3
+    assert report["rows"] == 200 and len(peers) == 4
     for run in peers:
         assert run[score] > 0.6 if score == "accuracy" else run[score] < 0.35
         assert run["model"] in Path("p.svg").read_text()

@@ -65,7 +65,7 @@ def test_late_labels_follow_their_rows_and_all_arrive(corpus):
     order = [(record["id"][-1], "label" in record) for record in records]
     assert "".join(place for place, _ in order) == "01203123"
     assert [labelled for _, labelled in order] == [False, False, False, True, False, True, True, True]
-    assert records[0] == {"id": "1-0", "features": corpus.rows(0, 1)[0]}
+    assert records[0] == {"id": "1-0", "features": corpus.take([0]).rows()[0]}
     assert records[3] == {"id": "1-0", "label": corpus.labels[0]}
 
 

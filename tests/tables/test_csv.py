@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_ecos.tables import TableError, read_table
+from stream_ecos.tables import TableError, delimited, read_parts, read_table
 
 CLEAN = "a,b,colour,label\n1.5,2000,red,yes\n-0.25,,blue,no\n3,40,red,yes\n"
 ROWS = [
@@ -72,11 +72,10 @@ REFUSED = {
     CLEAN + "1,2\n": "line 5 has 2 cell(s)",
     CLEAN + "1,2,red,no,5\n": "line 5 has 5 cell(s)",
     "a,label\n1,5,x\n2,5,y\n": "header names 2 columns but the rows have 3",
-    CLEAN.replace("-0.25", "#DIV/0!"): "'#DIV/0!' in data row 2",
-    CLEAN.replace("label\n", "label\nkg,m,,\n"): "'kg' in data row 1",
     'a,label\n"1,234",x\n"2,500",y\n': "may mean 1234 or 1.234",
-    "a;label\n1.5;x\n2,5;y\n3.5;x\n": "'2,5' in data row 2 is not written like the rest",
-    CLEAN.replace(",no", ',"no'): "data row 2 opens a quote",
+    "a,label\n01/02/2026,x\n03/02/2026,y\n": "may have the day or the month first",
+    "0 1:68.05 2:42.4\n1 1:3 2:1\n": "libsvm",
+    CLEAN.replace(",no", ',"no'): "line 3 opens a quote",
     "a,label\n1,2\n2,inf\n": "not a finite number",
 }
 
@@ -114,7 +113,8 @@ def test_a_refusal_names_the_file_and_the_cause(read, content):
         (CLEAN.encode("utf-16"), "d.csv", "not UTF-8"),
         (("a,label\n" + "1,x\n" * 5000 + "2,é\n").encode("cp1252"), "d.csv", "not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-12], "d.csv.gz", "damaged"),
-        (b"PK", "d.xlsx", "save the sheet as CSV"),
+        (b"PK", "d.xlsx", "a spreadsheet.*save it as CSV"),
+        (b"Obj", "d.avro", "not read \\(.avro"),
     ],
 )
 def test_unreadable_bytes_are_refused(read, content, name, cause):
@@ -141,10 +141,28 @@ def test_labels_keep_their_meaning(read, cells, labels):
     assert [(label, type(label)) for label in found] == [(label, type(label)) for label in labels]
 
 
-def test_a_column_of_numbers_and_many_words_is_text_and_says_so(read):
-    table = read("doors,label\n2,x\n4,x\n5more,y\n5more,y\n")
-    assert [row["doors"] for row in table.rows()] == ["2", "4", "5more", "5more"]
-    assert "'5more' in data row 3" in table.notes[0]
+def test_cells_that_are_no_numbers_stay_as_they_are(read):
+    table = read("doors;b;label\n2;1,5;x\n4;#DIV/0!;x\n5more;2,5;y\n007;3;y\n")
+    assert table.batch().to_pydict() == {
+        "doors": ["2", "4", "5more", "007"],
+        "b": ["1.5", "#DIV/0!", "2.5", "3"],
+    }
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        "19.01.2026|02.03.2026",
+        "19/01/2026|2/3/2026",
+        "1/19/26|3/2/26",
+        "2026/01/19|2026/03/02",
+        "19-Jan-2026|2-Mar-2026",
+        "Jan 19, 2026|Mar 2, 2026",
+    ],
+)
+def test_local_dates_are_rewritten(read, dates):
+    table = read("day;label\n" + "".join(f"{date};x\n" for date in dates.split("|")))
+    assert table.values("day") == ["2026-01-19 00:00:00", "2026-03-02 00:00:00"]
 
 
 def test_between_semicolons_a_comma_is_the_decimal_mark_unless_a_column_shows_otherwise(read):
@@ -154,9 +172,31 @@ def test_between_semicolons_a_comma_is_the_decimal_mark_unless_a_column_shows_ot
     assert read("a;b;label\n5,100;1.5;x\n").rows() == [{"a": 5100, "b": 1.5}]
 
 
-def test_a_late_word_does_not_retype_a_column(read):
-    with pytest.raises(TableError, match="'oops' in data row 50001"):
-        read("a,label\n" + "1.5,x\n" * 50_000 + "oops,x\n")
+@pytest.fixture
+def short_parts(monkeypatch):
+    for name in ("_HEAD_LINES", "_PART_LINES", "_PART_CHARACTERS"):
+        monkeypatch.setattr(delimited, name, 3)
+
+
+@pytest.mark.parametrize(
+    "form", ["clean", "decimal commas and thousands points", "header repeated", "units", "blank lines"]
+)
+def test_a_file_reads_the_same_in_many_parts(read, short_parts, monkeypatch, form):
+    monkeypatch.setattr(delimited, "_HEAD_LINES", 9)
+    header, body = FORMS[form].lstrip().split("\n", 1)
+    assert read(f"{header}\n{body * 5}").rows() == ROWS * 5
+
+
+def test_a_part_ends_only_between_rows_and_errors_keep_their_line(read, short_parts):
+    text = "a,label\n" + '1,x\n"p\nq\nr\ns",y\n' * 4
+    assert read(text).values("a") == ["1", "p\nq\nr\ns"] * 4
+    with pytest.raises(TableError, match="line 22 has 1 cell"):
+        read(text + "5\n")
+
+
+def test_the_first_rows_are_read_without_the_rest(tmp_path, short_parts):
+    (tmp_path / "d.csv").write_bytes(b"a,label\n" + b"1,x\n" * 50_000 + b"\xff")
+    assert [len(part) for part in read_parts(tmp_path / "d.csv", rows=7)] == [3, 3, 1]
 
 
 def test_columns_are_named_in_any_case(read):
@@ -166,16 +206,15 @@ def test_columns_are_named_in_any_case(read):
     assert table.column("a") == ["1.5", "-0.25", "3"]
 
 
-def test_the_matrix_has_nan_for_missing_and_numbers_for_booleans(read):
-    np.testing.assert_array_equal(read("a,b,label\n1,true,x\n,False,y\n").matrix, [[1, 1], [np.nan, 0]])
+def test_the_matrix_has_nan_for_missing(read):
+    np.testing.assert_array_equal(read("a,b,label\n1,1,x\n,0,y\n").matrix, [[1, 1], [np.nan, 0]])
     assert read(CLEAN).matrix is None
 
 
-def test_an_unnamed_index_column_and_a_line_break_in_a_cell_are_kept(read):
-    assert read(',a,label\n0,"x\ny",p\n1,z,q\n').rows() == [
-        {"column_1": 0, "a": "x\ny"},
-        {"column_1": 1, "a": "z"},
-    ]
+def test_an_unnamed_first_column_is_an_index_and_no_feature(read):
+    table = read(',a,label\n0,"x\ny",p\n1,z,q\n')
+    assert table.rows() == [{"a": "x\ny"}, {"a": "z"}]
+    assert "is an index" in table.notes[0]
 
 
 def test_a_label_called_label_does_not_become_the_header(read):

@@ -7,7 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from stream_ecos.errors import InputError
+from stream_ecos.rows import Reading
 from stream_ecos.tables import TableError, read_table
+from tests.rows.helpers import learn
 
 ARFF = """% weather
 @RELATION w
@@ -31,22 +34,22 @@ def test_json_lines_take_what_producers_write(tmp_path):
         "{}",
     ]
     table = read_table(written(tmp_path, "d.jsonl", "\r\n".join(lines)))
-    assert table.rows() == [{"a": 1}, {"a": 0.5, "c.d": "red"}, {}]
+    assert table.rows() == [{"a": 1}, {"a": "0.5", "c.d": "red"}, {}]
     assert table.labels == ["1", "2", None]
 
 
 def test_fields_may_appear_and_widen_late_in_the_file(tmp_path):
     rows = [{"a": 1, "b": None, "label": 0}] * 5000 + [{"a": 0.5, "b": "x", "c": True, "label": 1}]
     table = read_table(written(tmp_path, "d.ndjson", "\n".join(map(json.dumps, rows))))
-    assert table.rows(4999) == [{"a": 1}, {"a": 0.5, "b": "x", "c": True}]
+    assert table.rows()[4999:] == [{"a": 1}, {"a": 0.5, "b": "x", "c": True}]
 
 
 def test_records_of_the_daemon_keep_only_their_features(tmp_path):
     records = [{"id": "a", "features": [1, 2.5], "label": True}, {"id": "b", "features": [3, "4"]}]
     table = read_table(written(tmp_path, "d.json", json.dumps(records, indent=1)), key="id")
     assert table.unnamed
-    assert (table.frame().tolist(), table.labels, table.keys) == (
-        [[1, 2.5], [3, 4]],
+    assert (table.vectors(), table.labels, table.keys) == (
+        [[1, 2.5], [3, "4"]],
         [True, None],
         ["a", "b"],
     )
@@ -57,16 +60,16 @@ def test_records_of_the_daemon_keep_only_their_features(tmp_path):
     [
         ("d.jsonl", '{"a": 1, "label": 0}\n{"a": 1', "line 2 is not JSON"),
         ("d.jsonl", '{"a": 1, "label": 0}\n42', "line 2 holds 42"),
-        ("d.jsonl", "[" * 10_000, "line 1 is not JSON"),
-        ("d.jsonl", '{"a": [1], "label": 0}\n{"a": [1, 2], "label": 0}', "lists of different lengths"),
-        ("d.jsonl", '{"a": [1], "label": 0}\n{"a": 1, "label": 0}', "in only some of the rows"),
-        ("d.jsonl", '{"a": 1, "label": 1}\n{"a": 1, "label": {"b": 1}}', "in only some of the rows"),
-        ("d.jsonl", "".join(f'{{"f{i}": 1}}\n' for i in range(30_000)), "different fields"),
+        ("d.jsonl", "[" * 10_000, "it is not JSON"),
+        ("d.jsonl", json.dumps('{"a": 1, "label": 0}'), "encoded twice"),
+        ("d.jsonl", '{"features": [[1], [2]], "labels": [0]}', "as long as its features"),
+        ("d.jsonl", '{"a": 1, "label": 0}\n' + '{"a": ' * 40 + "1" + "}" * 40, "line 2.*nested deeper"),
+        ("d.svm", "0 1:5\n", "libsvm"),
         ("d.arff", ARFF + "1,1,no\n2,1\n", "line 8, '2,1'"),
         ("d.arff", "a,label\n1,x\n", "lacks the @attribute"),
         ("d.parquet", "a,label\n1,x\n", "(?i)parquet"),
     ],
-    ids=range(10),
+    ids=lambda value: value[:20],
 )
 def test_a_refusal_names_the_cause(tmp_path, name, text, cause):
     with pytest.raises(TableError, match=cause):
@@ -77,7 +80,7 @@ def test_arff_keeps_declared_types_and_labels_by_its_last_attribute(tmp_path):
     text = (ARFF + "?,1,no\n% note\n2.5, 'very dull', yes\n\n").replace("\n", "\r\n")
     table = read_table(written(tmp_path, "d.arff", text))
     assert table.rows() == [{"sky": "1"}, {"wind speed": 2.5, "sky": "very dull"}]
-    assert table.labels == ["no", "yes"]
+    assert (table.labels, table.kinds) == (["no", "yes"], {"sky": "category"})
 
 
 @pytest.mark.parametrize(
@@ -99,29 +102,79 @@ def test_sparse_arff_tells_zero_from_missing(tmp_path):
     assert (table.rows(), table.labels) == ([{"wind speed": 0, "sky": "1"}, {"sky": "1"}], ["yes", "no"])
 
 
-def test_parquet_types_become_features(tmp_path):
+def test_parquet_types_are_sent_in_forms_that_read_the_same(tmp_path):
     columns = {
         "when": pa.array([datetime.datetime(1970, 1, 1, 0, 1)], pa.timestamp("ns")),
         "day": [datetime.date(1970, 1, 2)],
         "price": [decimal.Decimal("1.25")],
         "code": pa.array(["01"]).dictionary_encode(),
         "vector": pa.array([[1, 2]], pa.list_(pa.float32(), 2)),
+        "order": [{"tags": ["b", "a"]}],
         "blob": [b"\xff"],
         "label": [2**60 + 1],
     }
     pq.write_table(pa.table(columns), tmp_path / "d.parquet")
-    table = read_table(tmp_path / "d.parquet", drop=["blob"])
-    assert table.rows() == [
-        {"when": 60, "day": 86400, "price": 1.25, "code": "01", "vector.0": 1, "vector.1": 2}
-    ]
+    table = read_table(tmp_path / "d.parquet")
+    sent = json.loads(json.dumps(table.rows()))
+    assert sent[0]["when"] == "1970-01-01T00:01:00" and sent[0]["order.tags"] == ["a", "b"]
+    assert learn(Reading({"code": "category"}), sent) == learn(Reading(), table.batch())
     assert table.labels == [2**60 + 1]
-    with pytest.raises(TableError, match="'blob' holds binary"):
-        read_table(tmp_path / "d.parquet")
 
 
-def test_the_index_that_pandas_saves_is_no_feature(tmp_path):
-    pd.DataFrame({"a": [1, 2, 3], "label": list("xyx")}, index=[7, 3, 9]).to_parquet(tmp_path / "d.parquet")
-    assert read_table(tmp_path / "d.parquet").names == ["a"]
+@pytest.mark.parametrize("name", [None, "row"])
+def test_the_index_that_pandas_saves_is_no_feature(tmp_path, name):
+    index = pd.Index([7, 3, 9], name=name)
+    pd.DataFrame({"a": [1, 2, 3], "label": list("xyx")}, index=index).to_parquet(tmp_path / "d.parquet")
+    table = read_table(tmp_path / "d.parquet")
+    assert table.names == ["a"] and "is an index" in table.notes[0]
+
+
+def test_a_pandas_categorical_of_integers_is_declared_a_category(tmp_path):
+    columns = {"store": pd.Categorical([3, 5]), "shop": pd.Categorical(["a", "b"]), "label": [0, 1]}
+    pd.DataFrame(columns).to_parquet(tmp_path / "d.parquet")
+    assert read_table(tmp_path / "d.parquet").kinds == {"store": "category"}
+
+
+def test_sparks_vectors_are_refused_by_name(tmp_path):
+    vector = {"type": 0, "size": 9, "indices": [1], "values": [1.0]}
+    pq.write_table(pa.table({"features": [vector], "label": [1]}), tmp_path / "d.parquet")
+    with pytest.raises(InputError, match="Spark"):
+        learn(Reading(), read_table(tmp_path / "d.parquet").batch())
+
+
+def test_a_folder_of_parquet_parts_is_read_in_order(tmp_path):
+    for name, number in [
+        ("day=b/part-10", 3),
+        ("day=b/part-9", 2),
+        ("day=a/part-11", 1),
+        ("_temporary/part-0", 0),
+    ]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        pq.write_table(pa.table({"a": [number], "label": [number]}), tmp_path / f"{name}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert read_table(tmp_path).rows() == [{"a": 1, "day": "a"}, {"a": 2, "day": "b"}, {"a": 3, "day": "b"}]
+
+
+def test_batch_records_and_arrays_of_records_give_a_row_each(tmp_path):
+    lines = [{"features": [[1, 2], [3, 4]], "labels": ["x", None]}, [{"features": [5, 6], "label": "y"}]]
+    table = read_table(written(tmp_path, "d.jsonl", "\n".join(map(json.dumps, lines))))
+    assert (table.vectors(), table.labels) == ([[1, 2], [3, 4], [5, 6]], ["x", None, "y"])
+
+
+def test_nan_among_text_labels_is_no_label(tmp_path):
+    text = '{"a": 1, "label": "x"}\n{"a": 1, "label": NaN}'
+    assert read_table(written(tmp_path, "d.jsonl", text)).labels == ["x", None]
+
+
+def test_fields_that_a_features_object_hides_are_named(tmp_path):
+    table = read_table(written(tmp_path, "d.jsonl", '{"km": 1, "features": {"gift": true}, "label": 1}'))
+    assert table.names == ["gift"] and "'km'" in table.notes[0]
+
+
+def test_arff_may_have_tabs_and_dates(tmp_path):
+    head = '@attribute a date "dd.MM.yyyy"\n@attribute b date\n@attribute c {x,y}\n@data\n'
+    table = read_table(written(tmp_path, "d.arff", head + "19.01.2026\t2026-01-19T10:00:00\tx\n"))
+    assert table.rows() == [{"a": "2026-01-19T00:00:00", "b": "2026-01-19T10:00:00"}]
 
 
 def test_a_topics_dump_is_read_under_any_name_unless_it_holds_late_labels(tmp_path):
