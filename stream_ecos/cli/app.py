@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stream_ecos.cli import daemon, demo, init, offline, predict, simulator, state
+from stream_ecos.cli import daemon, demo, init, offline, predict, resend, simulator, state
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -39,6 +39,8 @@ for _command in (
     state.inspect,
     state.export,
     state.rollback,
+    state.forget,
+    resend.resend,
     offline.evaluate,
     predict.predict,
     offline.optimise,

@@ -112,12 +112,17 @@ def rollback(
             help="Go back to before these times or offsets, and never learn their records.",
         ),
     ] = None,
+    before: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="Go back to before this time or offset, and read on from there."),
+    ] = None,
 ) -> None:
     """Go back to an earlier checkpoint, models and offsets alike. Stop the daemon first."""
     from stream_ecos.service.checkpoints.spans import Span
     from stream_ecos.service.operations import rollback as roll_back
 
-    for line in roll_back(state, to, shard, None if skip is None else Span.parse(skip)):
+    spans = None if skip is None else Span.parse(skip), None if before is None else Span.at(before)
+    for line in roll_back(state, to, shard, *spans):
         say(line)
 
 

@@ -77,6 +77,9 @@ class Learner(Protocol):
     def serve_one(self, x: Any, label: Any, weight: float = 1.0, options: AnswerOptions = PLAIN) -> Answer:
         """`serve` for one row, a dict or a 1-D array, at a fraction of the overhead."""
 
+    def learn_one(self, x: Any, y: Any, w: float = 1.0, *, delay: int | None = None) -> None:
+        """`learn` for one row, which is a dict."""
+
     def learn(
         self, rows: Rows, labels: Sequence[Any], weights: Numbers | None = None, delays: Numbers | None = None
     ) -> None:

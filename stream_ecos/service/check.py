@@ -13,6 +13,7 @@ from fsspec.core import split_protocol
 from stream_ecos.errors import StreamEcosError
 from stream_ecos.service.checkpoints.history import shards_in
 from stream_ecos.service.checkpoints.store import Folder
+from stream_ecos.service.kafka.clients import Clients
 from stream_ecos.service.kafka.continuity import Position
 from stream_ecos.service.kafka.errors import BrokerError
 from stream_ecos.service.kafka.inspector import Inspector, inspecting
@@ -21,6 +22,7 @@ from stream_ecos.service.kafka.snapshot import TopicsSnapshot
 from stream_ecos.service.models.learners import first_model
 from stream_ecos.service.records.documents import open_registry
 from stream_ecos.service.settings import Accept, Settings
+from stream_ecos.service.shards.output_claim import check_output
 from stream_ecos.service.shards.resuming import (
     apply_settings,
     apply_snapshot,
@@ -29,6 +31,8 @@ from stream_ecos.service.shards.resuming import (
     lost_state,
 )
 from stream_ecos.service.stages import Partition
+
+_CONNECT_MS = 4000
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def check(settings: Settings) -> list[Finding]:
         if inspector := checks.inspector:
             outputs = (partial(inspector.output, name) for name in settings.kafka.outputs)
             findings += [_attempt(partial(checks.inputs, inspector)), _attempt(inspector.group)]
-            findings += map(_attempt, outputs)
+            findings += map(_attempt, [*outputs, checks.sole_writer])
         if settings.registry.url:
             findings.append(_attempt(checks.registry))
         return [*findings, *map(_attempt, [checks.state, checks.model])]
@@ -81,6 +85,10 @@ class _Checks:
             lines.append(f"topic {name} has {topic.partitions} partition(s) and about {held} record(s)")
         return "; ".join(lines)
 
+    def sole_writer(self) -> str:
+        check_output(self.settings, Clients(self.settings.kafka, timeout_ms=_CONNECT_MS), accepted=())
+        return f"no other model answers in topic {self.settings.kafka.predictions}"
+
     def state(self) -> str:
         settings, location = self.settings, self.settings.checkpoint.state
         _try_writing(location)
@@ -102,7 +110,7 @@ class _Checks:
         return f"the registry at {self.settings.registry.url} answers"
 
     def model(self) -> str:
-        return f"new models are a {type(first_model(self.settings.model)).__name__}"
+        return f"new models are a {type(first_model(self.settings)).__name__}"
 
 
 def _saved_positions(location: str, snapshot: TopicsSnapshot) -> dict[Partition, Position]:

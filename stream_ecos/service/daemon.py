@@ -26,6 +26,7 @@ from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.process import demand_supported_system, tune_interpreter, use_one_arena
 from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.settings import Accept, Settings
+from stream_ecos.service.shards.output_claim import claim_output
 from stream_ecos.service.shards.owned import OwnedShards
 from stream_ecos.service.shards.pipeline import Context
 from stream_ecos.service.shards.resuming import check_state
@@ -66,11 +67,12 @@ def run(
         if on_listening:
             on_listening(server.url)
         try:
-            model = waiter.result(in_background(first_model, settings.model))
+            model = waiter.result(in_background(first_model, settings))
             waiter.result(in_background(check_state, settings))
             waiter.result(in_background(warm_up, settings.model))
             monitor.set_state("connecting")
             _connect(membership, waiter, monitor)
+            waiter.result(in_background(claim_output, settings, clients, accept))
             inbox = waiter.result(in_background(Inbox, clients, settings.model.per))
             closers.append(inbox.close)
             outbox = waiter.result(in_background(Outbox, clients, membership.outputs))

@@ -40,7 +40,10 @@ def with_late_labels(records, delay):
 
 
 def fingerprint(model):
-    return pack(model_to_tree(model))
+    """All of a model but the cap on its features, which a daemon takes from its settings."""
+    twin = model.copy()
+    twin.reading.max_columns = 4096
+    return pack(model_to_tree(twin))
 
 
 def settings_for(**given):
@@ -68,7 +71,7 @@ class Bench:
         output = SimpleNamespace(
             answers=self._answers, dead_letter=self._dead_letter, max_answer_bytes=self.max_answer_bytes
         )
-        model, self.account = first_model(settings.model), LabelAccount(self.monitor.unjoined)
+        model, self.account = first_model(settings), LabelAccount(self.monitor.unjoined)
         context = Context(
             settings,
             frozenset(accept),

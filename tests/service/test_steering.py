@@ -61,6 +61,14 @@ def test_a_second_span_keeps_the_first_skipped(tmp_path):
     assert models(bench) == models(read_on(tmp_path / "never", topic[:120] + topic[140:300] + topic[320:]))
 
 
+def test_going_back_before_a_wrong_setting_gives_the_model_of_the_right_one(tmp_path):
+    read_on(tmp_path, GOOD[:70], 25)
+    assert len(read_on(tmp_path, GOOD, 25, records__max_bytes=10).dead_letters) == 110
+    operations.rollback(str(tmp_path), before=Span.at(str(START + 70 * MINUTE)))
+    bench = read_on(tmp_path, GOOD)
+    assert (models(bench), bench.outcomes) == (models(read_on(tmp_path / "right", GOOD)), {"learned": 110})
+
+
 def test_a_generation_that_has_read_the_span_is_refused(tmp_path):
     read_on(tmp_path, GOOD, 50)
     with pytest.raises(StateError, match="generation 2 has read records"):
@@ -69,7 +77,7 @@ def test_a_generation_that_has_read_the_span_is_refused(tmp_path):
 
 def test_offsets_mean_nothing_across_partitions(tmp_path):
     read_on(tmp_path, GOOD, kafka__labels_topic="l")
-    with pytest.raises(StateError, match="give --skip as times"):
+    with pytest.raises(StateError, match="give times"):
         operations.rollback(str(tmp_path), skip=Span.parse("1..2"))
 
 
@@ -94,6 +102,17 @@ def test_a_changed_parameter_reaches_every_model_and_nothing_is_lost(tmp_path, p
     assert {(m["parameters"]["max_nodes"], m["parameters"]["active_nodes"]) for m in found} == {(5, 16)}
     assert (sum(m["learned"] for m in found), max(m["nodes"] for m in found)) == (180, 5)
     assert Bench(tmp_path, **changed).shard.offsets["t", 0] == 180
+
+
+def test_kinds_and_the_cap_on_features_reach_new_and_saved_models(tmp_path):
+    records = [r | {"features": {"shop": i % 7, f"f{i // 20}": 1.0}} for i, r in enumerate(GOOD)]
+    assert read_on(tmp_path, records[:20]).model().feature_kinds == {"f0": "number", "shop": "number"}
+    given = {"records__kinds": {"shop": "category"}, "records__max_features": 4}
+    with pytest.raises(StateConflict, match=r"records\.kinds.*--accept changed-settings"):
+        Bench(tmp_path, **given)
+    model = read_on(tmp_path, records, accept=["changed-settings"], **given).model()
+    assert (model.feature_kinds["shop"], len(model.feature_names), model.n_learned) == ("category", 4, 180)
+    assert operations.inspect_state(str(tmp_path))["models"][0]["kinds"]["shop"] == "category"
 
 
 def test_a_parameter_that_cannot_change_stops_the_daemon(tmp_path):

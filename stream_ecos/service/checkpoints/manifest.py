@@ -86,7 +86,7 @@ class Manifest(msgspec.Struct):
 
     @classmethod
     def first(cls, settings: Settings) -> "Manifest":
-        return cls(Identity.of(settings), settings.model.parameters, settings.records.label_field, latest=-1)
+        return cls(Identity.of(settings), settings.model_parameters, settings.records.label_field, latest=-1)
 
     @property
     def offsets(self) -> dict[Partition, int]:

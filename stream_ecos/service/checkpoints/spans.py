@@ -34,6 +34,17 @@ class Span(msgspec.Struct, frozen=True):
             raise InputError(f"the span {text!r} ends before it begins")
         return cls(by, first, last)
 
+    @classmethod
+    def at(cls, text: str) -> Self:
+        """One time or offset."""
+        try:
+            by, place = _bound(text)
+        except ValueError:
+            raise InputError(
+                f"cannot read {text!r}: expected a time, such as 2030-01-31T08:00Z, or an offset"
+            ) from None
+        return cls(by, place, place)
+
     def without(self, messages: list[Message]) -> list[Message]:
         return [message for message in messages if not self.first <= getattr(message, self.by) <= self.last]
 

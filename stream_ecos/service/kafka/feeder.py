@@ -1,4 +1,4 @@
-"""Sending records to an input topic, for `replay` and the demo."""
+"""Sending records to an input topic, for `replay`, `resend` and the demo."""
 
 from collections import deque
 from contextlib import suppress
@@ -40,12 +40,14 @@ class Feeder:
             with suppress(KafkaError):
                 self._producer.close(timeout=1)
 
-    def send(self, key: bytes | None, value: bytes) -> None:
+    def send(self, key: bytes | None, value: bytes, partition: int | None = None) -> None:
         brokers, topic = self._settings.brokers, self._settings.topic
         try:
             # Only within a partition is order kept, so records without a key all go to the first.
             self._unconfirmed.append(
-                self._producer.send(topic, value, key, partition=0 if key is None else None)
+                self._producer.send(
+                    topic, value, key, partition=(partition or 0) if key is None else partition
+                )
             )
         except KafkaError as error:
             if isinstance(error, KafkaTimeoutError) and not self.sent:

@@ -1,6 +1,7 @@
 """Making the model that a new key, or a new topic, starts with."""
 
 import difflib
+from typing import Any
 
 import fsspec
 import numpy as np
@@ -8,22 +9,25 @@ import numpy as np
 from stream_ecos.errors import InputError
 from stream_ecos.learners.catalogue import LEARNERS
 from stream_ecos.learners.contract import Learner
-from stream_ecos.service.settings import ModelSettings, SettingsError
+from stream_ecos.service.settings import ModelSettings, Settings, SettingsError
 from stream_ecos.service.settings.label import LABEL_TYPES
 from stream_ecos.storage.archive import ArchiveError, unpack
 from stream_ecos.storage.models import model_from_tree
 
 
-def first_model(settings: ModelSettings) -> Learner:
+def first_model(settings: Settings) -> Learner:
     """The base model if there is one, or else an empty one, with the parameters that the settings give."""
-    empty = _empty(settings)
-    if not settings.base:
-        return empty.for_tuner()
-    model = _base(settings)
-    try:
-        model.configure(**settings.parameters)
-    except InputError as error:
-        raise SettingsError(f"model.parameters cannot be given to model.base: {error}") from error
+    parameters = settings.model_parameters
+    model = _empty(settings.model.learner, parameters).for_tuner()
+    if settings.model.base:
+        model = _base(settings.model)
+        if "kinds" in parameters:
+            parameters["kinds"] = (model.parameters["kinds"] or {}) | parameters["kinds"]
+        try:
+            model.configure(**parameters)
+        except InputError as error:
+            raise SettingsError(f"model.parameters cannot be given to model.base: {error}") from error
+    model.reading.max_columns = settings.records.max_features
     return model
 
 
@@ -42,7 +46,7 @@ def _base(settings: ModelSettings) -> Learner:
 
 def warm_up(settings: ModelSettings) -> None:
     """Load or compile the kernels now, so that neither the first record nor a takeover waits for them."""
-    _empty(settings).serve(np.eye(3), [0, 1, None])
+    _empty(settings.learner, settings.parameters).serve(np.eye(3), [0, 1, None])
 
 
 def label_type_of(model: Learner) -> str | None:
@@ -51,14 +55,12 @@ def label_type_of(model: Learner) -> str | None:
     return types.pop() if len(types) == 1 else None
 
 
-def _empty(settings: ModelSettings) -> Learner:
-    known = LEARNERS[settings.learner].defaults
-    for name in settings.parameters.keys() - known.keys():
+def _empty(learner: str, parameters: dict[str, Any]) -> Learner:
+    known = LEARNERS[learner].defaults
+    for name in parameters.keys() - known.keys():
         (nearest,) = difflib.get_close_matches(name, known, n=1, cutoff=0)
-        raise SettingsError(
-            f"model.parameters: {settings.learner} has no {name!r}: did you mean {nearest!r}?"
-        )
+        raise SettingsError(f"model.parameters: {learner} has no {name!r}: did you mean {nearest!r}?")
     try:
-        return LEARNERS[settings.learner].make(**settings.parameters)
+        return LEARNERS[learner].make(**parameters)
     except (TypeError, ValueError) as error:
         raise SettingsError(f"model.parameters: {error}") from error

@@ -29,6 +29,7 @@ class LiveModel:
         "_counted",
         "_counted_version",
         "_model",
+        "earned",
         "nbytes",
         "saved",
         "touched",
@@ -41,6 +42,8 @@ class LiveModel:
         self.touched = time.monotonic()
         self.saved = 0.0
         """When it was encoded. After a change of partitions, this tells a key's live model from its old one."""
+        self.earned = False
+        """Whether it had learned enough for a tuner when it was last measured."""
         self.nbytes = 0
         self.unmeasured = 0
         """Rows since it was last measured."""

@@ -128,14 +128,23 @@ class ShardModels:
         """The key of one model in memory, if there is any. Any thread may ask."""
         return list(islice(self.resident, 1))
 
+    def tuned(self, keys: Iterable[Key]) -> list[Key]:
+        """Those of these keys that have a tuner, or that get one now because they have learned enough."""
+        found = []
+        for key in keys:
+            live = self.resident.get(key) or self._install(key)
+            if live.earned and not live.tuner:
+                self.get(key).give_tuner(self._settings.optimiser)
+            if live.tuner:
+                found.append(key)
+        return found
+
     def served(self, key: Key, live: LiveModel, rows: int) -> None:
         if live.tuner:
             self.fed.add(key)
         live.touched = time.monotonic()
         live.unmeasured += rows
         if live.unmeasured >= _MEASURE_EVERY_ROWS or len(self.resident) <= _FEW_MODELS:
-            if not live.tuner and live.model.n_learned >= self._tuned_from:
-                live.give_tuner(self._settings.optimiser)
             self._measure(key, live)
 
     def touch(self, stamps: dict[Key, int], step: int) -> list[Key]:
@@ -225,7 +234,7 @@ class ShardModels:
     def _measure(self, key: Key, live: LiveModel) -> None:
         entry, nodes = self.keys[key], live.model.n_nodes
         self.nodes += nodes - entry.nodes
-        entry.nodes = nodes
+        entry.nodes, live.earned = nodes, live.model.n_learned >= self._tuned_from
         self.nbytes += live.measure(self.counts)
 
     def _pack(self, key: Key) -> None:
@@ -238,7 +247,9 @@ class ShardModels:
 
     def _install(self, key: Key) -> LiveModel:
         if key in self.keys:
-            live = self.resident[key] = self.stored(key)
+            live = self.stored(key)
+            live.model.reading.max_columns = self._first.reading.max_columns
+            self.resident[key] = live
         else:
             live = self.resident[key] = LiveModel(self._first.copy())
             if self._settings.model.per == "topic":

@@ -6,6 +6,7 @@ import msgspec
 
 from stream_ecos.learners.catalogue import LEARNERS
 from stream_ecos.learners.contract import Learner
+from stream_ecos.rows.limits import MAX_COLUMNS
 from stream_ecos.service.checkpoints.catalogue import Catalogue
 from stream_ecos.service.checkpoints.manifest import Manifest
 from stream_ecos.service.checkpoints.spans import iso
@@ -51,7 +52,7 @@ def _models(manifest: Manifest, catalogue: Catalogue) -> list[dict[str, Any]]:
                 "nodes": live.model.n_nodes,
                 "version": live.version,
                 "quality": quality,
-                "kinds": getattr(live.model, "feature_kinds", {}),
+                "kinds": live.model.reading.kinds,
                 "parameters": live.model.parameters,
                 "decisions": live.decisions,
             }
@@ -77,7 +78,9 @@ def export_model(state: str, key: str | None = None, generation: int | None = No
             _, catalogue = restore(checkpoints, generation)
             if stored not in catalogue.places:
                 raise StateError(f"generation {generation} is from before this model began")
-        return saved_model(catalogue, stored).model
+        model = saved_model(catalogue, stored).model
+        model.reading.max_columns = MAX_COLUMNS  # `records.max_features` is the daemon's own limit
+        return model
     if not any(keys):
         raise StateError(f"{state} holds {'one model, without a key' if keys else 'no model yet'}")
     examples = ", ".join(map(repr, sorted(filter(None, keys))[:5]))

@@ -60,6 +60,11 @@ class Settings(Section):
         return self.model.name or self.kafka.group_id
 
     @property
+    def model_parameters(self) -> dict[str, Any]:
+        """All that the settings give to the learner's constructor."""
+        return self.model.parameters | ({"kinds": dict(self.records.kinds)} if self.records.kinds else {})
+
+    @property
     def may_be_flat(self) -> bool:
         """Whether a record without `features` is a flat row. Settings made for foreign records imply that it is."""
         records = self.records

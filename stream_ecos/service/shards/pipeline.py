@@ -21,8 +21,9 @@ from stream_ecos.service.records.decoder import Decoder
 from stream_ecos.service.settings import Accept, Settings
 from stream_ecos.service.settings.label import with_type
 from stream_ecos.service.shards.admission import Admission
+from stream_ecos.service.shards.answered import Answered, Refused, tickets_in
 from stream_ecos.service.shards.keys import KeyAdmission
-from stream_ecos.service.shards.serving import Answered, Refused, Serving, tickets_in
+from stream_ecos.service.shards.serving import Serving
 from stream_ecos.service.stages import Counted, Joined, LateLabels, Matched, Message, Receipt, Rejected, Rows
 from stream_ecos.tuning.tickets import as_served
 
@@ -175,11 +176,11 @@ class Pipeline:
                 held[i] = replace(rows, receipts=[])
                 if [type(value) for value in self.keys.admit(rows)] == [Rows]:
                     with self._learning(rows):
-                        (result,) = self._serving.answer(
+                        result = self._serving.answer(
                             rows, [r for r in held[:i] if isinstance(r, Rows) and r.receipts]
                         )
-                    if isinstance(result, Answered):
-                        self._publish(replace(result, batch=replace(rows, labels=[None] * len(rows.ids))))
+                    if result:
+                        self._publish(result)
                         held[i] = replace(rows, receipts=result.receipts)
 
     def _as_first_answered(self, answered: Answered[Rows]) -> Answered[Rows]:

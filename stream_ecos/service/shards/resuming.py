@@ -46,7 +46,7 @@ def check_identity(manifest: Manifest, settings: Settings) -> None:
 def changed_parameters(manifest: Manifest, settings: Settings) -> list[str]:
     """Spelling out a default is no change, unless it overrides a base model's."""
     defaults = {} if settings.model.base else LEARNERS[settings.model.learner].defaults
-    before, now = defaults | manifest.parameters, defaults | settings.model.parameters
+    before, now = defaults | manifest.parameters, defaults | settings.model_parameters
     return [name for name in before | now if before.get(name) != now.get(name)]
 
 
@@ -58,11 +58,11 @@ def apply_settings(manifest: Manifest, settings: Settings, accepted: Collection[
     if changed_parameters(manifest, settings):
         Accept.CHANGED_SETTINGS.demand(
             accepted,
-            f"model.parameters is {settings.model.parameters}, but the checkpoint was made with "
+            f"model.parameters and records.kinds give {settings.model_parameters}, but the checkpoint was made with "
             f"{manifest.parameters}",
             "give the changed ones to every model, which keeps what it has learned",
         )
-        manifest.parameters = settings.model.parameters
+        manifest.parameters = settings.model_parameters
     for aspect, name in (("width", "vector_length"), ("label_type", "label_type")):
         saved, given = getattr(manifest.shape, aspect), getattr(settings.records, name)
         if given is not None and saved != given:

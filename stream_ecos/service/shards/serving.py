@@ -1,68 +1,36 @@
 """The serve-and-learn stage: each row goes to its key's model, and the answers come back together."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import chain
+from typing import Any
 
 import msgspec
 
 from stream_ecos.errors import InputError
-from stream_ecos.learners.answers import Answers, joined
+from stream_ecos.learners.answers import Answer, Answers
+from stream_ecos.learners.contract import Learner
 from stream_ecos.service.models.live import LiveModel
 from stream_ecos.service.models.shard import ShardModels
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.settings import Settings
-from stream_ecos.service.stages import Key, Matched, Receipt, Rows
-from stream_ecos.tuning.tickets import Ticket
+from stream_ecos.service.shards.answered import Answered, Batch, Part, Refused, gathered, stacked, tickets_in
+from stream_ecos.service.stages import Key, Matched, Rows, take
+from stream_ecos.tuning.tickets import Served, Ticket, as_served
 
-Batch = TypeVar("Batch", Rows, Matched)
+_Step = Callable[[LiveModel, Batch], tuple[Answers, list[Ticket]]]
 
+_FEW_ROWS = 12
+"""A model takes up to this many rows sooner one by one than in a batch."""
+_SINGLES_AT_ONCE = 1024
 _MAX_CELLS = 2**22
 """Of probabilities in one `Answered`. Keys may each have classes of their own."""
-_encode = msgspec.msgpack.Encoder().encode
-_decode_ticket = msgspec.msgpack.Decoder(Ticket).decode
-
-
-class Answered(msgspec.Struct, Generic[Batch]):
-    """Rows that their models took, with the answers that they were served."""
-
-    batch: Batch
-    positions: Sequence[int]
-    """Of these rows, among all that were given."""
-    keys: list[Key]
-    answers: Answers
-    versions: list[int]
-    tickets: list[Ticket]
-    """Empty unless some of the rows are to wait for a label."""
-
-    @property
-    def receipts(self) -> list[Receipt]:
-        return list(map(_encode, self.tickets))
-
-
-class Refused(msgspec.Struct, Generic[Batch]):
-    """One record's rows, or one late label, that a model would not take. The model is unchanged."""
-
-    batch: Batch
-    positions: Sequence[int]
-    reason: Reason
-    detail: str
-
-
-class _Part(NamedTuple):
-    positions: range | list[int]
-    answers: Answers
-    version: int
-    tickets: list[Ticket]
-
-
-def tickets_in(receipts: list[Receipt]) -> list[Ticket]:
-    return list(map(_decode_ticket, receipts))
 
 
 class Serving:
     def __init__(self, models: ShardModels, settings: Settings) -> None:
-        self._models = models
         self.options = settings.answers.options()
+        self._models = models
         self._task = settings.model.task
         self._per_key = settings.model.per == "key"
         self._grouped = settings.optimiser.split == "grouped"
@@ -73,75 +41,88 @@ class Serving:
 
     def serve(self, rows: Rows, with_tickets: bool) -> Iterator[Answered[Rows] | Refused[Rows]]:
         """Answer each row, and then learn it if it has a label."""
-        return self._by_model(rows, lambda live, part: self._serve(live, part, with_tickets), not rows.batch)
-
-    def answer(self, rows: Rows, earlier: list[Rows]) -> Iterator[Answered[Rows] | Refused[Rows]]:
-        """Answer one record as if the `earlier` ones that agree with it had been learned, but change no model."""
-
-        def step(live: LiveModel, _: Rows) -> tuple[Answers, list[Ticket]]:
-            scratch = LiveModel(live.model.copy())
-            for other in earlier:
-                alike = other.width == rows.width and rows.label_type in (None, other.label_type)
-                if alike and self.keys_of(other)[0] == self.keys_of(rows)[0]:
-                    self._serve(scratch, other, with_tickets=False)
-            return self._serve(scratch, rows, with_tickets=True)
-
-        return self._by_model(rows, step, divisible=False)
+        keys = self.keys_of(rows)
+        singles, groups = self._divide(keys)
+        if rows.batch:
+            singles, groups = [], [range(len(keys))]
+        return _together(
+            rows,
+            keys,
+            chain(
+                *(self._serve_singly(rows, keys, positions, with_tickets) for positions in singles),
+                self._by_model(
+                    rows, keys, groups, lambda *call: self._serve(*call, with_tickets), not rows.batch
+                ),
+            ),
+        )
 
     def learn(self, matched: Matched) -> Iterator[Answered[Matched] | Refused[Matched]]:
         """Learn rows that were answered earlier."""
-        return self._by_model(matched, self._learn_late, divisible=True)
+        keys = self.keys_of(matched)
+        singles, groups = self._divide(keys)
+        return _together(
+            matched,
+            keys,
+            chain(
+                *(self._learn_singly(matched, keys, positions) for positions in singles),
+                self._by_model(matched, keys, groups, self._learn_late, divisible=True),
+            ),
+        )
 
-    def _groups(self, batch: Rows | Matched) -> list[Key] | None:
-        return [message.key for message in batch.messages] if self._grouped else None
+    def answer(self, rows: Rows, earlier: list[Rows]) -> Answered[Rows] | None:
+        """Answer one record as if the `earlier` ones that agree with it had been learned, but change no model."""
+        keys = self.keys_of(rows)
+        live = self._models.get(keys[0], to_change=False)
+        scratch = LiveModel(live.model.copy())
+        try:
+            for other in earlier:
+                alike = other.width == rows.width and rows.label_type in (None, other.label_type)
+                if alike and self.keys_of(other)[0] == keys[0]:
+                    self._serve(scratch, other, with_tickets=False)
+            answers, tickets = self._serve(scratch, rows, with_tickets=True)
+        except InputError:
+            return None
+        unlabelled = msgspec.structs.replace(rows, labels=[None] * len(keys))
+        return gathered(unlabelled, keys, [Part(range(len(keys)), answers, live.version, tickets)])
+
+    def _divide(self, keys: list[Key]) -> tuple[list[Sequence[int]], list[Sequence[int]]]:
+        """The positions of the rows that go to their models one by one, and those of each other model's rows."""
+        if not self._per_key:
+            return [], [range(len(keys))]
+        counts = Counter(keys)
+        groups: dict[Key, list[int]] = {key: [] for key in self._models.tuned(counts)}
+        if max(counts.values()) > _FEW_ROWS:
+            groups |= {key: [] for key, count in counts.items() if count > _FEW_ROWS}
+        singles: Sequence[int] = range(len(keys))
+        if groups:
+            singles = rest = []
+            for position, key in enumerate(keys):
+                groups.get(key, rest).append(position)
+        runs = [singles[at : at + _SINGLES_AT_ONCE] for at in range(0, len(singles), _SINGLES_AT_ONCE)]
+        return runs, list(groups.values())
 
     def _by_model(
-        self, batch: Batch, step: Callable[[LiveModel, Batch], tuple[Answers, list[Ticket]]], divisible: bool
-    ) -> Iterator[Answered[Batch] | Refused[Batch]]:
+        self, batch: Batch, keys: list[Key], groups: list[Sequence[int]], step: _Step[Batch], divisible: bool
+    ) -> Iterator[Part | Refused[Batch]]:
         """Give each model its rows in one call. If it refuses them, halve them until the culprits are found."""
-        keys, parts, rows = self.keys_of(batch), [], 0
-        classes: set[object] = set()
-        work = _positions(keys)[::-1] if self._per_key else [range(len(keys))]
+        work = groups[::-1]
         while work:
             positions = work.pop()
             part, key = batch if len(positions) == len(keys) else batch.take(positions), keys[positions[0]]
-            live = self._models.get(key, to_change=self._changes(part))
+            learning = not self._task.supervised or part.labels.count(None) < len(positions)
+            live = self._models.get(key, to_change=learning)
             version = live.version
             try:
-                self._check_classes(live, part)
+                self._check_classes(live.model, part.labels)
                 answers, tickets = step(live, part)
             except InputError as error:
                 if divisible and (half := len(positions) // 2):
                     work += positions[half:], positions[:half]
                 else:
-                    yield Refused(
-                        part,
-                        positions,
-                        error.reason if isinstance(error, Rejection) else Reason.REFUSED,
-                        str(error),
-                    )
-                continue
-            self._models.served(key, live, len(positions))
-            parts.append(_Part(positions, answers, version, tickets))
-            classes.update(answers.classes)
-            if (rows := rows + len(positions)) * len(classes) > _MAX_CELLS:
-                yield _gathered(batch, keys, parts)
-                parts, rows, classes = [], 0, set()
-        if parts:
-            yield _gathered(batch, keys, parts)
-
-    def _changes(self, batch: Rows | Matched) -> bool:
-        return not self._task.supervised or batch.labels.count(None) < len(batch.labels)
-
-    def _check_classes(self, live: LiveModel, batch: Rows | Matched) -> None:
-        """Only the classes that the model holds count, so a label that was never learned takes no room."""
-        known = live.model.classes
-        if self._task.has_classes and len(known) + len(batch.labels) > self._max_classes:
-            new = set(batch.labels).difference(known, [None])
-            if new and len(known) + len(new) > self._max_classes:
-                hint = ' (for quantities, set model.learner to "secos-regressor")' * (float in map(type, new))
-                detail = f"a new class, but records.max_classes is {self._max_classes}{hint}"
-                raise Rejection(Reason.TOO_MANY_CLASSES, detail)
+                    yield Refused(part, positions, error)
+            else:
+                self._models.served(key, live, len(positions))
+                yield Part(positions, answers, version, tickets)
 
     def _serve(self, live: LiveModel, rows: Rows, with_tickets: bool) -> tuple[Answers, list[Ticket]]:
         served = live.serve(rows.values, rows.labels, self._groups(rows), rows.weights, self.options)
@@ -152,35 +133,94 @@ class Serving:
         tickets, groups = tickets_in(matched.receipts), self._groups(matched)
         return live.learn_late(matched.values, matched.labels, tickets, groups, matched.weights), []
 
+    def _groups(self, batch: Rows | Matched) -> list[Key] | None:
+        return [message.key for message in batch.messages] if self._grouped else None
 
-def _positions(keys: list[Key]) -> list[range | list[int]]:
-    by_key: dict[Key, list[int]] = {}
-    for position, key in enumerate(keys):
-        by_key.setdefault(key, []).append(position)
-    return list(by_key.values())
+    def _serve_singly(
+        self, rows: Rows, keys: list[Key], positions: Sequence[int], with_tickets: bool
+    ) -> Iterator[Part | Refused[Rows]]:
+        singles: list[Answer] = []
+        learned: list[int] = []
+
+        def step(model: Learner, position: int, label: Any, weight: float) -> None:
+            before = model.n_learned if with_tickets else 0
+            singles.append(model.serve_one(rows.values[position], label, weight, self.options))
+            learned.append(before)
+
+        if taken := (yield from self._singly(rows, keys, positions, step)):
+            answers = stacked(singles)
+            served = Served(
+                *(answers.predictions, answers.probabilities, answers.classes),
+                extras=answers.extras,
+                learned=learned,
+                positive=self.options.positive,
+            )
+            yield Part(taken, answers, 0, served.tickets() if with_tickets else [])
+
+    def _learn_singly(
+        self, matched: Matched, keys: list[Key], positions: Sequence[int]
+    ) -> Iterator[Part | Refused[Matched]]:
+        tickets = dict(zip(positions, tickets_in(take(matched.receipts, positions)), strict=True))
+
+        def step(model: Learner, position: int, label: Any, weight: float) -> None:
+            row, delay = matched.values[position], max(0, model.n_learned - tickets[position].learned)
+            model.learn_one(
+                row if type(row) is dict else dict(enumerate(row.tolist())), label, weight, delay=delay
+            )
+
+        if taken := (yield from self._singly(matched, keys, positions, step)):
+            labels = take(matched.labels, taken) if self._task.has_classes else None
+            yield Part(taken, as_served([tickets[position] for position in taken], labels), 0, [])
+
+    def _singly(
+        self,
+        batch: Batch,
+        keys: list[Key],
+        positions: Sequence[int],
+        step: Callable[[Learner, int, Any, float], None],
+    ) -> Generator[Refused[Batch], None, list[int]]:
+        """Take a step for each row, with a model that has no tuner. Returns the positions that were not refused."""
+        models, labels, weights, supervised = self._models, batch.labels, batch.weights, self._task.supervised
+        taken = []
+        for position in positions:
+            key, label = keys[position], labels[position]
+            live = models.get(key, label is not None or not supervised)
+            model = live.model
+            try:
+                if len(model.classes) >= self._max_classes:
+                    self._check_classes(model, [label])
+                step(model, position, label, 1.0 if weights is None else weights[position])
+            except InputError as error:
+                yield Refused(batch.take([position]), [position], error)
+            else:
+                models.served(key, live, 1)
+                taken.append(position)
+        return taken
+
+    def _check_classes(self, model: Learner, labels: Sequence[Any]) -> None:
+        """Only the classes that the model holds count, so a label that was never learned takes no room."""
+        known = model.classes
+        if self._task.has_classes and len(known) + len(labels) > self._max_classes:
+            new = set(labels).difference(known, [None])
+            if new and len(known) + len(new) > self._max_classes:
+                hint = ' (for quantities, set model.learner to "secos-regressor")' * (float in map(type, new))
+                detail = f"a new class, but records.max_classes is {self._max_classes}{hint}"
+                raise Rejection(Reason.TOO_MANY_CLASSES, detail)
 
 
-def _gathered(batch: Batch, keys: list[Key], parts: list[_Part]) -> Answered[Batch]:
-    """The parts as one, in the order of the rows."""
-    if len(parts) == 1 and len(parts[0].positions) == len(keys):
-        return Answered(
-            batch,
-            parts[0].positions,
-            keys,
-            parts[0].answers,
-            [parts[0].version] * len(keys),
-            parts[0].tickets,
-        )
-    positions = [position for part in parts for position in part.positions]
-    order = sorted(range(len(positions)), key=positions.__getitem__)
-    versions = [part.version for part in parts for _ in part.positions]
-    tickets = [ticket for part in parts for ticket in part.tickets]
-    positions.sort()
-    if len(positions) < len(keys):
-        batch, keys = batch.take(positions), [keys[i] for i in positions]
-    first = parts[0].answers
-    plain = Answers(first.predictions, first.probabilities, first.classes, extras=first.extras)
-    answers = joined([plain, *(part.answers for part in parts[1:])]).take(order)
-    return Answered(
-        batch, positions, keys, answers, [versions[i] for i in order], tickets and [tickets[i] for i in order]
-    )
+def _together(
+    batch: Batch, keys: list[Key], results: Iterator[Part | Refused[Batch]]
+) -> Iterator[Answered[Batch] | Refused[Batch]]:
+    parts: list[Part] = []
+    rows, classes = 0, set()
+    for result in results:
+        if isinstance(result, Refused):
+            yield result
+            continue
+        parts.append(result)
+        classes.update(result.answers.classes)
+        if (rows := rows + len(result.positions)) * len(classes) > _MAX_CELLS:
+            yield gathered(batch, keys, parts)
+            parts, rows, classes = [], 0, set()
+    if parts:
+        yield gathered(batch, keys, parts)

@@ -30,7 +30,9 @@ def test_a_key_that_is_only_answered_is_not_idle_after_a_restart(tmp_path):
 
 def test_a_key_gets_a_tuner_only_once_it_has_learned_enough(tmp_path):
     given = {"model__per": "key", "optimiser__enabled": True}
-    Bench(tmp_path, **given).feed(RECORDS, [b"busy"] * 390 + [b"quiet"] * 10).checkpoint()
+    Bench(tmp_path, **given).feed(RECORDS, [b"busy"] * 390 + [b"quiet"] * 10).feed(
+        RECORDS[:2], [b"busy", b"quiet"]
+    ).checkpoint()
     models = Bench(tmp_path, **given).shard.models
     assert models.get(b"busy").tuner and not models.get(b"quiet").tuner
 

@@ -85,6 +85,22 @@ def test_each_key_has_the_model_that_its_records_alone_would_give(tmp_path):
         assert fingerprint(bench.model(key)) == fingerprint(alone)
 
 
+@pytest.mark.parametrize("learner", ["secos", "secos-regressor"])
+def test_a_row_at_a_time_for_many_keys_gives_what_a_batch_for_each_does(tmp_path, learner):
+    records = [
+        r | {"label": ord(r["label"]) + i % 3 * 10, "weight": 1 + i % 2} for i, r in enumerate(RECORDS)
+    ]
+    records = records[:150] + [{"id": r["id"], "features": r["features"]} for r in records[150:]]
+    records += [{"id": r["id"], "label": ord(r["label"]) + i % 3 * 10} for i, r in enumerate(RECORDS[150:])]
+    keys, given = [b"%d" % (i % 3) for i in range(450)], {"model__per": "key", "model__learner": learner}
+    whole, pieces = Bench(tmp_path / "whole", **given).feed(records, keys), Bench(tmp_path, **given)
+    for start in range(0, 450, 9):
+        pieces.feed(records[start : start + 9], keys[start : start + 9])
+    assert pieces.answers == whole.answers
+    assert pieces.monitor.scorer.quality().log_loss == whole.monitor.scorer.quality().log_loss
+    assert all(fingerprint(pieces.model(key)) == fingerprint(whole.model(key)) for key in set(keys))
+
+
 def test_idle_models_leave_memory_and_come_back_unchanged(tmp_path):
     keys = [b"%d" % (i % 30) for i in range(300)]
     roomy, tight = (
