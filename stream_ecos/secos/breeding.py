@@ -1,14 +1,14 @@
-"""Breeding a SECoS: the genetic algorithm's run over an objective, and a challenger from a tuner's window."""
+"""Breeding a SECoS: a run of the genetic algorithm over an objective, and a challenger from a tuner's window."""
 
-import statistics
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from stream_ecos.evolution.genetic import Breeder, evolve
-from stream_ecos.learners.breeding import Breeding, Progress, Result
-from stream_ecos.secos.objectives import Dataset, Objective, PaperObjective, StreamObjective
+from stream_ecos.evolution.genetic import Breeder, Genome, evolve
+from stream_ecos.learners.breeding import Breeding, Generation, Progress, Result
+from stream_ecos.secos.objectives import Objective, StreamObjective
 
 if TYPE_CHECKING:
     from stream_ecos.secos.estimator import SECoS
@@ -18,62 +18,59 @@ Model = TypeVar("Model", bound="SECoS")
 PATIENCE = 3
 
 
-def search(
-    model: Model,
-    objective: Objective,
-    train: Dataset,
-    n_places: int,
-    population: int,
-    generations: int,
-    seed: int,
-    threads: int | None,
-    progress: Progress | None,
-    also_try: Mapping[str, Any] | None,
-    patience: int | None,
-) -> Result[Model]:
-    breeder = Breeder(
-        list(objective.genes.values()), n_places, objective.mutation_rate, np.random.default_rng(seed)
-    )
-    starts = [model.parameters, *([model.parameters | dict(also_try)] if also_try else [])]
-    genomes = [breeder.in_order([start[name] for name in objective.genes]) for start in starts]
-    # The paper starts at random. A live model is usually near its best, so a stream's run starts at all distances.
-    rates = np.ones(population) if isinstance(objective, PaperObjective) else np.linspace(0.15, 1, population)
-    genomes += [breeder.mutated(genomes[0], rate) for rate in rates[len(genomes) :]]
-    best, history = evolve(
-        breeder,
-        genomes,
-        objective.score,
-        generations=generations,
-        patience=patience,
-        threads=threads,
-        progress=progress,
-    )
-    winner = model.copy()
-    winner.network.configure(objective.parameters(best.values))
-    if n_places:
-        values, targets, weights, *_ = winner.encode(*train)
-        order = np.flatnonzero(weights)[best.order]
-        winner.network.run(values, targets, np.ones(len(order)), order, classes=len(winner.classes))
-    else:
-        winner.learn(*train)
-    return Result(winner, winner.parameters, history, changed=winner.parameters != model.parameters)
+@dataclass(frozen=True)
+class Search:
+    """The terms of a run. `optimise` describes them."""
+
+    population: int
+    generations: int
+    seed: int
+    threads: int | None
+    progress: Progress | None
+    also_try: Mapping[str, Any] | None
+    patience: int | None
+
+    def run(self, objective: Objective) -> tuple[Genome, list[Generation]]:
+        """The fittest genome, and the run's history."""
+        genes, rng = objective.genes, np.random.default_rng(self.seed)
+        breeder = Breeder(list(genes.values()), objective.n_places, objective.mutation_rate, rng)
+        own = vars(objective.network.parameters)
+        starts = [own, own | dict(self.also_try)] if self.also_try else [own]
+        genomes = [breeder.in_order(objective.allowed([start[name] for name in genes])) for start in starts]
+        rates = np.linspace(objective.least_first_mutation, 1, self.population)
+        genomes += [breeder.mutated(genomes[0], rate) for rate in rates[len(genomes) :]]
+        return evolve(
+            breeder,
+            genomes,
+            objective.score,
+            generations=self.generations,
+            patience=self.patience,
+            threads=self.threads,
+            progress=self.progress,
+        )
+
+
+def with_genes(model: Model, objective: Objective, genome: Genome) -> Model:
+    """A copy of the model with the parameters of that genome."""
+    return model.clone(dict(zip(objective.genes, genome.values, strict=True)), include_attributes=True)
 
 
 def breed(model: Model, breeding: Breeding, threads: int | None, progress: Progress | None) -> Result[Model]:
-    rows, labels = breeding.rows, breeding.labels
-    train, test = (
-        (rows[part] if isinstance(rows, np.ndarray) else [rows[i] for i in part], [labels[i] for i in part])
-        for part in (np.flatnonzero(mask).tolist() for mask in (breeding.train, ~breeding.train))
+    window = (
+        breeding.rows,
+        breeding.labels,
+        breeding.weights,
+        breeding.delays if breeding.delays.any() else None,
     )
-    delay = round(statistics.median(breeding.delays.tolist()))
+    start = model.copy()
     objective = StreamObjective(
-        model, train, test, breeding.size_weight, delay, breeding.first_parameters["max_nodes"]
+        start.network,
+        start.encode(*window),
+        breeding.train,
+        breeding.size_weight,
+        breeding.first_parameters["max_nodes"],
     )
-    result = search(
-        model,
-        objective,
-        train,
-        0,
+    search = Search(
         breeding.population,
         breeding.generations,
         breeding.seed,
@@ -82,5 +79,8 @@ def breed(model: Model, breeding: Breeding, threads: int | None, progress: Progr
         breeding.last_best,
         PATIENCE,
     )
-    result.model.learn(*test)
-    return result
+    best, history = search.run(objective)
+    winner = with_genes(model, objective, best)
+    if changed := winner.parameters != model.parameters:
+        winner.learn(*window)
+    return Result(winner, winner.parameters, history, changed)

@@ -4,22 +4,17 @@ import abc
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from stream_ecos.errors import InputError
 from stream_ecos.evolution.genetic import Gene, Genome, Score
-from stream_ecos.secos.kernels.layout import Batch
+from stream_ecos.learners.examples import Examples
 from stream_ecos.secos.network import Network
-from stream_ecos.secos.parameters import Parameters
-
-if TYPE_CHECKING:
-    from stream_ecos.secos.estimator import SECoS
-
-Dataset = tuple[Any, Any]
 
 _MOST_SHARED = 2**26  # distances kept for all individuals to share: 256 MB
+_LEAST_PROBABILITY = 1e-4  # a few rows of a class that has just appeared must not decide a search
 
 
 def _uniform(high: float) -> Gene:
@@ -54,44 +49,47 @@ ADAPTIVE_GENES: dict[str, Gene] = {
 
 
 class Objective(abc.ABC):
-    """The train and test rows, encoded once, and the network that every individual starts from."""
+    """Rows that are encoded once, and the network that every individual starts from. `train` is a mask."""
 
     mutation_rate: ClassVar[float]
+    least_first_mutation: ClassVar[float]
+    """The first generation differs from the model's own parameters in this share of its genes, or more."""
     genes: dict[str, Gene]
+    n_places = 0
+    """How many rows the genome puts in order."""
 
-    def __init__(self, model: "SECoS", train: Dataset, test: Dataset, size_weight: float) -> None:
-        self.size_weight = size_weight
-        start = model.copy()
-        parts = []
-        for name, (rows, labels) in (("train", train), ("test", test)):
-            values, targets, weights, *_ = start.encode(rows, labels)
-            if not weights.any():
+    def __init__(self, network: Network, examples: Examples, train: np.ndarray, size_weight: float) -> None:
+        self.network, self.examples, self.size_weight = network, examples, size_weight
+        self.train, self.test = (np.flatnonzero(part & (examples.weights > 0)) for part in (train, ~train))
+        for name, rows in (("train", self.train), ("test", self.test)):
+            if not len(rows):
                 raise InputError(f"the {name} set has no labelled rows")
-            parts.append((values[weights > 0], targets[weights > 0]))
-        (train_values, train_targets), (test_values, test_targets) = parts
-        widening = (0, 0), (0, test_values.shape[1] - train_values.shape[1])
-        self.values = np.vstack([np.pad(train_values, widening, constant_values=np.nan), test_values])
-        self.targets = np.concatenate([train_targets, test_targets])
-        self.n_train, self.n_classes = len(train_targets), len(start.classes)
-        self.network = start.network
-        shareable = model.rules == "paper" and 0 < len(self.values) * model.n_nodes <= _MOST_SHARED
-        self._known = self.network.distances_to(self.values) if shareable else None
+        self._paper = network.parameters.rules == "paper"
+        shareable = self._paper and 0 < len(train) * network.n_nodes <= _MOST_SHARED
+        self._known = network.distances_to(examples.values) if shareable else None
 
-    def parameters(self, values: Sequence[float]) -> Parameters:
-        changes: dict[str, Any] = dict(zip(self.genes, values, strict=True))
-        return dataclasses.replace(self.network.parameters, **changes)
+    def allowed(self, values: Sequence[float]) -> Sequence[float]:
+        """The nearest values that an individual may have."""
+        return values
 
     def _run(
         self, values: Sequence[float], order: np.ndarray, weights: np.ndarray, *, probabilities: bool = False
-    ) -> tuple[Network, Batch]:
-        parameters = self.parameters(values)
-        room = min(len(self.values), max(parameters.max_nodes - self.network.n_nodes, 0))
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        """An individual's nodes after these steps, and each step's answer and probabilities."""
+        changes: dict[str, Any] = dict(zip(self.genes, values, strict=True))
+        parameters, examples = dataclasses.replace(self.network.parameters, **changes), self.examples
+        room = min(len(examples.values), max(parameters.max_nodes - self.network.n_nodes, 0))
         network = self.network.copy(room=room, known=self._known)
         network.configure(parameters)
         batch = network.run(
-            self.values, self.targets, weights, order, classes=self.n_classes, probabilities=probabilities
+            examples.values,
+            examples.targets,
+            weights,
+            order,
+            classes=examples.n_classes,
+            probabilities=probabilities,
         )
-        return network, batch
+        return network.n_nodes, batch.answers[:, 0], batch.probabilities
 
     @abc.abstractmethod
     def score(self, genome: Genome) -> Score: ...
@@ -104,73 +102,109 @@ class PaperObjective(Objective):
     """
 
     mutation_rate = 0.01
+    least_first_mutation = 1.0
 
-    def __init__(self, model: "SECoS", train: Dataset, test: Dataset, size_weight: float) -> None:
-        super().__init__(model, train, test, size_weight)
-        self.genes = PAPER_GENES
-        self._recall = np.arange(len(self.values))
-        self._weights = np.concatenate([np.ones(self.n_train), np.zeros(len(self.values))])
-        self._real_targets = not self.n_classes and not np.isin(self.targets, (0, 1)).all()
+    def __init__(
+        self,
+        network: Network,
+        examples: Examples,
+        train: np.ndarray,
+        size_weight: float,
+        order_genes: bool = True,
+    ) -> None:
+        super().__init__(network, examples, train, size_weight)
+        self.genes, self.n_places = PAPER_GENES, len(self.train) * (order_genes and self._paper)
+        self._recall = np.concatenate([self.train, self.test])
+        self._weights = np.concatenate([np.ones(len(self.train)), np.zeros(len(self._recall))])
+        self._truth = examples.targets[self._recall]
+        self._real_targets = not examples.n_classes and not np.isin(self._truth, (0, 1)).all()
+
+    def learning_order(self, genome: Genome) -> np.ndarray:
+        return self.train[genome.order] if self.n_places else self.train
 
     def score(self, genome: Genome) -> Score:
-        learning = genome.order if len(genome.places) else self._recall[: self.n_train]
-        network, batch = self._run(genome.values, np.concatenate([learning, self._recall]), self._weights)
-        answers = batch.answers[self.n_train :, 0]
-        errors = np.abs(answers - self.targets) if self._real_targets else answers.round() != self.targets
-        growth = abs(network.n_nodes - self.network.n_nodes) / self.n_train
-        fitness = 1 / (1 + errors[: self.n_train].mean()) + 1 / (1 + errors[self.n_train :].mean())
-        return Score(float(fitness + self.size_weight / (1 + growth)), network.n_nodes)
+        count = len(self.train)
+        steps = np.concatenate([self.learning_order(genome), self._recall])
+        nodes, answers, _ = self._run(genome.values, steps, self._weights)
+        answers = answers[count:]
+        errors = np.abs(answers - self._truth) if self._real_targets else answers.round() != self._truth
+        growth = abs(nodes - self.network.n_nodes) / count
+        fitness = 1 / (1 + errors[:count].mean()) + 1 / (1 + errors[count:].mean())
+        return Score(float(fitness + self.size_weight / (1 + growth)), nodes)
 
 
 class StreamObjective(Objective):
-    """1 - error - size_weight * log2(nodes), less a trifle for each parameter changed.
+    """1 - loss as a share of the unchanged model's, less a trifle for each parameter changed, and the size term.
 
-    The individual learns the train rows, then goes test-then-train through the test rows with labels `delay`
-    rows late. A classifier's error is the mean of its error rate and half its Brier score, which is far less
-    noisy than the rate alone. A regressor's is its absolute error as a share of the unchanged model's.
+    The individual learns the train rows and then the test rows. Each test row is scored by its log loss or its
+    absolute error, as it would have been served: as many rows before it is learned as its label was late.
     """
 
     mutation_rate = 0.12
-    change_cost = 0.0005
+    least_first_mutation = (
+        0.15  # a live model is usually near its best, so a run starts at all distances from it
+    )
+    change_cost = 0.001
 
     def __init__(
-        self, model: "SECoS", train: Dataset, test: Dataset, size_weight: float, delay: int, most_nodes: int
+        self, network: Network, examples: Examples, train: np.ndarray, size_weight: float, most_nodes: int
     ) -> None:
-        super().__init__(model, train, test, size_weight)
+        super().__init__(network, examples, train, size_weight)
         # One window understates what old nodes are worth, so a run cuts the budget to a quarter at most.
-        fewest = min(most_nodes, max(64, 4 * self.n_classes, min(most_nodes, model.max_nodes) // 4))
+        budget = min(most_nodes, network.parameters.max_nodes)
+        fewest = min(most_nodes, max(64, 4 * examples.n_classes, budget // 4))
         budgets = [round(most_nodes * 2 ** (-step / 2)) for step in range(48)]
-        within_reach = 2 * (model.n_nodes + len(self.values))
+        within_reach = 2 * (network.n_nodes + len(train))
         budgets = [n for n in budgets if n == most_nodes or fewest <= n <= within_reach]
-        own = PAPER_GENES if model.rules == "paper" else ADAPTIVE_GENES
-        self.genes = own | {"max_nodes": _one_of(*budgets)}
+        self.genes = (PAPER_GENES if self._paper else ADAPTIVE_GENES) | {"max_nodes": _one_of(*budgets)}
+        self._most_nodes = most_nodes
+        self._order, self._weights, self._scored = self._steps()
+        self._current = tuple(getattr(network.parameters, name) for name in self.genes)
+        self._cut = np.inf
+        self._unchanged = self._loss(self._current)
+        self._unit = self._unchanged[0] or 1.0
 
-        rows = np.arange(len(self.values))
-        tested = rows[self.n_train :]
-        if delay:
-            # Row i is learned just after row i + delay is answered. The delay is cut to fit the window.
-            times = np.concatenate([rows + min(delay, self.n_train * 3 // 4) + 0.5, tested])
-            steps = np.argsort(times, kind="stable")
-            self._order, self._weights = np.concatenate([rows, tested])[steps], (steps < len(rows)) * 1.0
-            self._scored = np.flatnonzero(self._weights == 0)
+    def allowed(self, values: Sequence[float]) -> Sequence[float]:
+        return [*values[:-1], min(values[-1], self._most_nodes)]
+
+    def _steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each step's row and weight, and the steps that answer the test rows. A delay is cut to fit the window."""
+        rows, delays = np.concatenate([self.train, self.test]), self.examples.delays
+        turns = np.arange(len(rows))
+        tested = turns[len(self.train) :]
+        early = (
+            np.zeros(len(tested))
+            if delays is None
+            else np.minimum(delays[self.test], len(self.train) * 3 // 4)
+        )
+        late = early > 0
+        steps = np.argsort(np.concatenate([turns, (tested - early - 0.5)[late]]), kind="stable")
+        answering = np.where(late, len(rows) + np.cumsum(late) - 1, tested)
+        weights = np.concatenate([self.examples.weights[rows], np.zeros(late.sum())])
+        return np.concatenate([rows, self.test[late]])[steps], weights[steps], np.argsort(steps)[answering]
+
+    def _loss(self, values: Sequence[float]) -> tuple[float, int]:
+        classes, truth = self.examples.n_classes, self.examples.targets[self.test]
+        nodes, answers, probabilities = self._run(
+            values, self._order, self._weights, probabilities=classes > 0
+        )
+        if classes:
+            losses = -np.log(
+                np.maximum(probabilities[self._scored, truth.astype(np.int64)], _LEAST_PROBABILITY)
+            )
         else:
-            self._order, self._weights, self._scored = rows, np.ones(len(rows)), tested
-        self._current = tuple(model.parameters[name] for name in self.genes)
-        self._unit = 1.0 if self.n_classes else self._error(self._current)[0] or 1.0
-
-    def _error(self, values: Sequence[float]) -> tuple[float, int]:
-        network, batch = self._run(values, self._order, self._weights, probabilities=self.n_classes > 0)
-        answers, truth = batch.answers[self._scored, 0], self.targets[self.n_train :]
-        if not self.n_classes:
-            errors = np.abs(answers - truth)
-            return float(np.minimum(errors, 10 * np.quantile(errors, 0.95)).mean()), network.n_nodes
-        probabilities = batch.probabilities[self._scored]
-        squares = np.einsum("ij,ij->i", probabilities, probabilities)
-        brier = squares - 2 * probabilities[np.arange(len(truth)), truth.astype(np.int64)] + 1
-        return float((answers != truth).mean() / 2 + brier.mean() / 4), network.n_nodes
+            losses = np.abs(answers[self._scored] - truth)
+            if (
+                self._cut == np.inf
+            ):  # the unchanged model is scored first, and says what counts as a wild target
+                self._cut = 10 * float(np.quantile(losses, 0.95)) or 1e100
+            losses = np.minimum(losses, self._cut)
+        return float(np.average(losses, weights=self.examples.weights[self.test])), nodes
 
     def score(self, genome: Genome) -> Score:
-        error, nodes = self._error(genome.values)
+        """`size_weight` is in points of error, and near a classifier's best one is worth about two of log loss."""
+        loss, nodes = self._unchanged if genome.values == self._current else self._loss(genome.values)
         changes = sum(new != old for new, old in zip(genome.values, self._current, strict=True))
-        cost = self.size_weight * math.log2(max(nodes, 1)) + self.change_cost * changes
-        return Score(1 - error / self._unit - cost, nodes)
+        size_weight = self.size_weight * (2 / self._unit if self.examples.n_classes else 1)
+        size = size_weight * math.log2(max(nodes, 1) / max(self.network.n_nodes, 1))
+        return Score(1 - loss / self._unit - size - self.change_cost * changes, nodes)

@@ -3,13 +3,17 @@
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
-from stream_ecos.errors import InputError
-from stream_ecos.evolution import STREAM_SIZE_WEIGHT
-from stream_ecos.learners.breeding import Progress, Result
-from stream_ecos.secos.breeding import search
-from stream_ecos.secos.estimator import SECoS
-from stream_ecos.secos.objectives import Dataset, Objective, PaperObjective, StreamObjective
+import numpy as np
 
+from stream_ecos.errors import InputError
+from stream_ecos.learners.breeding import Progress, Result
+from stream_ecos.learners.examples import Examples, stacked
+from stream_ecos.rows import Piece
+from stream_ecos.secos.breeding import Search, with_genes
+from stream_ecos.secos.estimator import SECoS
+from stream_ecos.secos.objectives import Objective, PaperObjective, StreamObjective
+
+Dataset = tuple[Any, Any]
 Model = TypeVar("Model", bound=SECoS)
 
 
@@ -43,10 +47,10 @@ def optimise(
         Called with each generation's record.
     size_weight
         The weight of the size term: 1 in the paper's fitness; for a stream, the error that halving the nodes is
-        worth, 0.004 unless given.
+        worth, 0 unless given.
     fitness
-        "paper" for Eq. 5 and 6, the default under the paper's rules. Otherwise "stream": test-then-train error
-        and size, with the node budget among the genes.
+        "paper" for Eq. 5 and 6, the default under the paper's rules. Otherwise "stream": test-then-train log loss
+        or absolute error, with the node budget among the genes.
     order_genes
         Whether the paper's fitness also searches the order of the train rows.
     delay
@@ -71,23 +75,41 @@ def optimise(
     for rows, _ in (train, test):
         model.check_fits(rows)
 
+    start = model.copy()
+    examples, is_train = encoded(start, train, test, delay)
     objective: Objective
-    if as_in_paper := (fitness or model.rules) == "paper":
-        objective = PaperObjective(model, train, test, 1.0 if size_weight is None else size_weight)
+    if (fitness or model.rules) == "paper":
+        weight = 1.0 if size_weight is None else size_weight
+        objective = PaperObjective(start.network, examples, is_train, weight, order_genes)
     else:
-        weight = STREAM_SIZE_WEIGHT if size_weight is None else size_weight
-        objective = StreamObjective(model, train, test, weight, delay, max_nodes or model.max_nodes)
-    n_places = objective.n_train if as_in_paper and order_genes and model.rules == "paper" else 0
-    return search(
-        model,
-        objective,
-        train,
-        n_places,
-        population,
-        generations,
-        seed,
-        threads,
-        progress,
-        also_try,
-        patience,
+        most_nodes = max_nodes or model.max_nodes
+        objective = StreamObjective(start.network, examples, is_train, size_weight or 0.0, most_nodes)
+    best, history = Search(population, generations, seed, threads, progress, also_try, patience).run(
+        objective
     )
+
+    winner = with_genes(model, objective, best)
+    if isinstance(objective, PaperObjective) and objective.n_places:
+        order, rows = objective.learning_order(best), winner.encode(*train)
+        winner.network.run(rows.values, rows.targets, np.ones(len(order)), order, classes=rows.n_classes)
+    else:
+        winner.learn(*train, None, None if examples.delays is None else examples.delays[is_train])
+    return Result(winner, winner.parameters, history, winner.parameters != model.parameters)
+
+
+def encoded(model: SECoS, train: Dataset, test: Dataset, delay: int = 0) -> tuple[Examples, np.ndarray]:
+    """Both sets as one batch in the model's numbers, and which of its rows are for training."""
+    first = model.encode(*train)
+    names = dict(enumerate(model.classes))
+    second = model.encode(*test)
+    if names:  # a burst among the test rows may have renumbered the classes
+        numbers = {label: number for number, label in enumerate(model.classes)}
+        first.targets[:] = [numbers.get(names.get(target), np.nan) for target in first.targets.tolist()]
+        first.weights[np.isnan(first.targets)] = 0.0
+    values, terms = stacked(
+        [Piece(0, 0, part.values, part.terms) for part in (first, second)], model.reading.width
+    )
+    targets, weights = np.append(first.targets, second.targets), np.append(first.weights, second.weights)
+    delays = np.full(len(targets), delay) if delay else None
+    is_train = np.arange(len(targets)) < len(first.targets)
+    return Examples(values, targets, weights, delays, terms, second.n_classes), is_train

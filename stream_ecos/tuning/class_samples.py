@@ -47,6 +47,11 @@ class ClassSamples:
                 sample.append(row)
                 self.nbytes += len(sample[-1]) - (len(sample.pop(0)) if len(sample) > PER_CLASS else 0)
 
+    def rows_for(self, unusual: int) -> int:
+        """How many rows it takes to meet so many that are not of the commonest class."""
+        total, commonest = sum(self.counts.values()), max(self.counts.values(), default=0)
+        return unusual * total // (total - commonest + 1)
+
     def keep_only(self, classes: Sequence[Any]) -> None:
         self.counts = {label: self.counts[label] for label in classes if label in self.counts}
         self._samples = {label: sample for label, sample in self._samples.items() if label in self.counts}

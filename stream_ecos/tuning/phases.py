@@ -85,10 +85,26 @@ class Contest(Phase):
     def nbytes(self) -> int:
         return self.rival.nbytes
 
-    def _report(self, old: tuple[float, Learner], new: tuple[float, Learner]) -> dict[str, Any]:
-        live, challenger = ({"loss": loss, "nodes": model.n_nodes} for loss, model in (old, new))
-        rows, error = self.comparison.rows, self.comparison.estimate()[1]
-        return self.details | {"live": live, "challenger": challenger, "rows": rows, "standard_error": error}
+    def report(self, live: Learner) -> dict[str, Any]:
+        """The scores behind a verdict. `challenger` is always the newer model."""
+        comparison = self.comparison
+        measures = (
+            comparison.means(comparison.losses),
+            comparison.means(comparison.errors),
+            (live, self.rival),
+        )
+        scores = [
+            {"loss": loss, "error": error, "nodes": m.n_nodes}
+            for loss, error, m in zip(*measures, strict=True)
+        ]
+        old, new = scores[::-1] if isinstance(self, Probation) else scores
+        doubt = comparison.excess_loss().error * scores[0]["loss"]
+        return self.details | {
+            "live": old,
+            "challenger": new,
+            "rows": comparison.rows,
+            "standard_error": doubt,
+        }
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -118,10 +134,6 @@ class Trial(Contest):
     counts_before: ClassCounts
     """Each class's rows when the challenger's window opened."""
 
-    def report(self, live: Learner) -> dict[str, Any]:
-        ours, theirs = self.comparison.mean_losses()
-        return self._report((ours, live), (theirs, self.rival))
-
     def to_state(self) -> dict[str, Any]:
         counts = [[to_json(label), count] for label, count in self.counts_before.items()]
         return super().to_state() | {"counts_before": counts}
@@ -134,11 +146,6 @@ class Probation(Contest):
     name = "probation"
     allowed: float
     """How much worse the new model may be."""
-
-    def report(self, live: Learner) -> dict[str, Any]:
-        """`challenger` is still the newer model."""
-        ours, theirs = self.comparison.mean_losses()
-        return self._report((theirs, self.rival), (ours, live))
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {"allowed": self.allowed}

@@ -41,9 +41,9 @@ class Schedule:
             return 0.0
         return 4.0 * self._drifted + min(1 + fresh / settings.window_rows, 4.0) * (0.1 + self._loss)
 
-    def window_rows(self, learned: int, settings: TuningSettings) -> int:
+    def window_rows(self, learned: int, rows_to_tell: int, settings: TuningSettings) -> int:
         """A young model gets a short window, so that bad parameters are put right early."""
-        return min(settings.window_rows, max(1000, settings.fewest_rows, learned))
+        return min(settings.window_rows, max(1000, settings.fewest_rows, learned, rows_to_tell))
 
     def finished(self, learned: int) -> None:
         self.last_run, self._since, self._drifted = learned, None, False

@@ -4,8 +4,6 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from stream_ecos.evolution import STREAM_SIZE_WEIGHT
-
 
 class TuningSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -41,15 +39,18 @@ class TuningSettings(BaseModel):
         default=20, ge=1, description="Most generations in a run; it ends after 3 without a gain."
     )
     size_weight: float = Field(
-        default=STREAM_SIZE_WEIGHT,
+        default=0.0,
         ge=0,
-        description="The error that halving the nodes is worth to the search.",
+        description="The error that halving the nodes is worth to the search, such as 0.004.",
     )
     trial_rows: int = Field(
         default=8000, ge=10, le=1_000_000, description="Most labelled rows that a challenger's trial takes."
     )
     margin: float = Field(
-        default=0.01, ge=0, le=1, description="The most that a clearly smaller challenger may be worse by."
+        default=0.0,
+        ge=0,
+        le=1,
+        description="The most error that clearly smaller challengers may add in all, such as 0.01.",
     )
     backlog_rows: int = Field(
         default=20_000,

@@ -21,7 +21,7 @@ from stream_ecos.storage.models import model_from_tree, model_to_tree
 from stream_ecos.tuning import serving
 from stream_ecos.tuning.class_samples import ClassSamples
 from stream_ecos.tuning.events import Event, Kind
-from stream_ecos.tuning.gate import Comparison
+from stream_ecos.tuning.gate import FEWEST_UNUSUAL, Comparison
 from stream_ecos.tuning.job import Job, unusable
 from stream_ecos.tuning.journal import LabelledRows
 from stream_ecos.tuning.phases import (
@@ -42,6 +42,7 @@ from stream_ecos.tuning.tickets import Served, Ticket, as_served
 __all__ = ["Event", "Served", "Ticket", "Tuner"]
 
 DECISIONS_KEPT = 20
+MOST_LOSS = 9.2  # the log loss of 1 in 10,000, so that a few surprises decide nothing
 TICK = 50
 """Verdicts fall when the rows learned pass a multiple of this, so that a caller can batch freely in between."""
 
@@ -55,6 +56,8 @@ class _Record(msgspec.Struct):
     runs: int = 0
     contests: int = 0
     usual_error: float = 0.0
+    margin_spent: float = 0.0
+    """The error that smaller challengers have added so far."""
     last_best: dict[str, Any] | None = None
     decisions: list[dict[str, Any]] = []
 
@@ -150,15 +153,17 @@ class Tuner:
             self._review(batch, ours, theirs, np.array([ticket.contest == contest for ticket in tickets]))
         return answers
 
-    def _review(
-        self, batch: LabelledRows, ours: Answers, theirs: Answers | None, both: Any = slice(None)
-    ) -> None:
-        """Take note of rows that have just been learned. `both` picks those that the rival answered too."""
+    def _review(self, batch: LabelledRows, ours: Answers, theirs: Answers | None, both: Any = True) -> None:
+        """Take note of rows that have just been learned. `both` marks those that the rival answered too."""
         phase, learned = self.phase, self.model.n_learned
         before, errors = learned - len(batch.labels), self._errors(ours, batch)
         if isinstance(phase, Contest) and theirs is not None:
-            pairs = (errors * batch.weights)[both], (self._errors(theirs, batch) * batch.weights)[both]
-            phase.comparison.add(*(part.tolist() for part in pairs))
+            losses = both_errors = np.array([errors, self._errors(theirs, batch)])
+            if self.model.task.has_classes:
+                losses = np.minimum(
+                    [self.model.task.losses(one, batch.labels) for one in (ours, theirs)], MOST_LOSS
+                )
+            phase.comparison.add(np.where(both, losses, np.nan), both_errors, batch.labels, batch.weights)
         if self.model.task.has_classes:
             self._samples.observe(batch.rows, batch.labels, before)
             if before // TICK < learned // TICK and len(self._samples.counts) > len(
@@ -224,7 +229,9 @@ class Tuner:
         return self._schedule.need(self.model.n_learned, now, self.settings) if wanted else 0.0
 
     def open_window(self, now: float) -> None:
-        rows = self._schedule.window_rows(self.model.n_learned, self.settings)
+        rows = self._schedule.window_rows(
+            self.model.n_learned, self._samples.rows_for(FEWEST_UNUSUAL), self.settings
+        )
         counts = dict(self._samples.counts)
         self.phase = Collecting(
             window_rows=rows, counts_before=counts, snapshot=self.model.copy(), opened=now
@@ -279,13 +286,13 @@ class Tuner:
         if challenger.n_learned != self.model.n_learned:
             self._conclude("failed", "out_of_step", {})
             return False
-        rows = min(self.settings.trial_rows, 3 * run.window_rows)
+        rows = min(self.settings.trial_rows, 3 * max(run.window_rows, self._samples.rows_for(FEWEST_UNUSUAL)))
         details = _describe(run.result) | {"caught_up": run.journal.complete}
         self._begin(Trial(challenger, self._comparison(rows), details, run.counts_before))
         return False
 
     def _comparison(self, rows: int) -> Comparison:
-        return Comparison(rows, relative=not self.model.task.has_classes)
+        return Comparison(rows, self.model.task.has_classes)
 
     def _begin(self, contest: Contest) -> None:
         self._record.contests += 1
@@ -293,7 +300,8 @@ class Tuner:
 
     def _judge_trial(self, trial: Trial) -> None:
         size_ratio = trial.rival.n_nodes / max(self.model.n_nodes, 1)
-        if (verdict := trial.comparison.judge_challenger(size_ratio, self.settings.margin)) is None:
+        margin = max(self.settings.margin - self._record.margin_spent, 0.0)
+        if (verdict := trial.comparison.judge_challenger(size_ratio, margin)) is None:
             return
         details = trial.report(self.model)
         if verdict not in ("better", "smaller"):
@@ -303,9 +311,15 @@ class Tuner:
         else:
             former, self.model, self._record.version = self.model, trial.rival, self.version + 1
             self._conclude("promoted", verdict, details)
-            comparison = self._comparison(max(10, trial.comparison.most_rows // 4))
-            allowed = self.settings.margin if verdict == "smaller" else 0.0
-            self._begin(Probation(former, comparison, {"parameters": details["parameters"]}, allowed))
+            rows = max(
+                10,
+                trial.comparison.most_rows // 4,
+                min(self._samples.rows_for(2 * FEWEST_UNUSUAL), trial.comparison.most_rows),
+            )
+            spent = max(trial.comparison.excess_error().mean, 0.0)
+            self._record.margin_spent += spent
+            kept = {"parameters": details["parameters"]}
+            self._begin(Probation(former, self._comparison(rows), kept, margin * (verdict == "smaller")))
 
     def _judge_probation(self, probation: Probation) -> None:
         if (verdict := probation.comparison.judge_probation(probation.allowed)) is None:

@@ -5,7 +5,8 @@ from stream_ecos import SECoSClassifier, SECoSRegressor, optimise
 from stream_ecos.errors import InputError
 from stream_ecos.evolution.genetic import Genome
 from stream_ecos.secos import objectives
-from tests.synthetic import accuracy, blobs, rings, snapshot
+from stream_ecos.secos.optimise import encoded
+from tests.synthetic import accuracy, as_dicts, blobs, rings, snapshot
 
 X, Y = blobs(900)
 X = (X - X.min()) / np.ptp(X)
@@ -23,7 +24,8 @@ def test_eq_5_and_6_on_an_example_worked_out_on_paper():
     model.learn_many(np.array([[0.2]]), ["low"])
     train = np.array([[0.21], [0.8]]), ["low", "high"]
     test = np.array([[0.1], [0.25], [0.7], [0.9]]), ["low", "high", "high", "high"]
-    objective = objectives.PaperObjective(model, train, test, size_weight=3)
+    examples, is_train = encoded(model, train, test)
+    objective = objectives.PaperObjective(model.network, examples, is_train, size_weight=3)
     score = objective.score(Genome((0.5, 0.1, 0.5, 0.5, 0, 0), np.array([0.1, 0.2])))
     assert score == (pytest.approx(1 / (1 + 0) + 1 / (1 + 1 / 4) + 3 / (1 + 1 / 2)), 2)
 
@@ -58,6 +60,30 @@ def test_the_papers_winner_is_the_network_that_was_scored():
     growth = abs(result.model.n_nodes - model.n_nodes) / 400
     assert len(result.history) == 20
     assert result.history[-1].best_fitness == pytest.approx(sum(1 / (1 + e) for e in (*errors, growth)))
+
+
+def test_a_streams_fitness_is_the_log_loss_of_the_answers_as_they_were_served():
+    model = started(SECoSClassifier())
+    delays = np.minimum(np.arange(600) % 37, np.arange(600))
+
+    def served_loss(learner):
+        losses = []
+        for turn in range(600):
+            for row in np.flatnonzero(np.arange(600) - delays == turn):
+                if row >= 400:
+                    losses.append(
+                        -np.log(learner.predict_proba_one(as_dicts(X[300 + row, None])[0])[Y[300 + row]])
+                    )
+            learner.learn(X[300 + turn, None], [Y[300 + turn]], None, [delays[turn]])
+        return np.mean(losses)
+
+    start = model.copy()
+    examples = start.encode(X[300:], Y[300:], None, delays)
+    objective = objectives.StreamObjective(start.network, examples, np.arange(600) < 400, 0, model.max_nodes)
+    changed = model.clone({"active_nodes": 4}, include_attributes=True)
+    genome = Genome(tuple(changed.parameters[name] for name in objective.genes), np.zeros(0))
+    expected = 1 - served_loss(changed) / served_loss(model) - objective.change_cost
+    assert objective.score(genome).fitness == pytest.approx(expected)
 
 
 def test_a_heavier_size_term_gives_a_smaller_network():

@@ -86,6 +86,7 @@ def test_a_worker_that_dies_or_hangs_is_counted_and_learning_goes_on(kafka, star
 def test_the_optimiser_runs_beside_learning_and_each_record_is_learned_once(kafka, start_daemon):
     topic, records = kafka.create_topic(), labelled(120_000)
     tuning = {"optimiser__window_rows": 500, "optimiser__every_rows": 500, "optimiser__min_window_rows": 100}
+    tuning |= {"optimiser__size_weight": 0.004, "optimiser__margin": 0.01}
     daemon = start_daemon(topic, optimiser__generations=5, **tuning, **QUICK).wait_until_ready()
     with Feeder(kafka, topic, records):
         daemon.wait_for(lambda: daemon.metric("optimisations_total", result="promoted"))

@@ -114,7 +114,10 @@ def test_late_labels_judge_the_answers_that_were_served_and_set_the_jobs_delay()
     X, y = rings(600, seed=1)
     served = tuner.serve(X, [None] * 600)
     tuner.learn_late(X, y.tolist(), served.tickets())
-    assert tuner.decisions[-1]["live"]["loss"] == np.mean(np.array(served.predictions) != y)
+    assert tuner.decisions[-1]["live"]["error"] == np.mean(np.array(served.predictions) != y)
+    assert tuner.decisions[-1]["live"]["loss"] == pytest.approx(
+        -np.log(served.probability_of(y.tolist())).mean()
+    )
 
     tuner, waiting = tuner_with(GOOD), []
     tuner.open_window(0)

@@ -20,9 +20,9 @@ def test_a_seed_repeats_however_the_rows_are_batched():
     assert snapshot(by_row) == snapshot(array) == snapshot(frame)
 
 
-def test_it_shrinks_the_network_on_a_noisy_stream_at_little_cost():
+def test_for_those_who_ask_it_shrinks_the_network_on_a_noisy_stream_at_little_cost():
     X, y = blobs(15_000, noise=1.2)
-    off, on = SECoSClassifier(), SelfOptimisingClassifier(**QUICK)
+    off, on = SECoSClassifier(), SelfOptimisingClassifier(size_weight=0.004, margin=0.01, **QUICK)
     assert accuracy(on.test_then_train(X, y), y) > accuracy(off.test_then_train(X, y), y) - 0.005
     assert on.n_nodes < off.n_nodes / 2
     assert on.model.n_learned == len(y)
