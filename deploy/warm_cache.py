@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_ecos import GARBFClassifier, SECoSClassifier, SECoSRegressor, optimise
+from stream_ecos.service.labels.index import compile_kernels
 
 rows = np.random.default_rng(0).random((200, 4))
 classes = (rows[:, 0] > 0.5).astype(int)
@@ -14,3 +15,4 @@ for model, labels in (
     model.test_then_train(rows, labels)
     optimise(model, train=(rows, labels), test=(rows, labels), population=4, generations=2)
 GARBFClassifier(random_state=0).fit(rows, classes)
+compile_kernels()

@@ -11,6 +11,7 @@ from functools import partial
 
 from stream_ecos.service.background import in_background
 from stream_ecos.service.broker_report import BrokerReport
+from stream_ecos.service.closing import closing_totals, demand_use
 from stream_ecos.service.http.predict import Predictor
 from stream_ecos.service.http.server import HttpServer
 from stream_ecos.service.kafka.background_io import BackgroundIO
@@ -47,7 +48,8 @@ def run(
 ) -> None:
     """Learn from the topic until `stop` is set or, without one, until SIGTERM or SIGINT.
 
-    With `until_end`, return once all that the topic held at the start is processed and checkpointed.
+    With `until_end`, return once all that the topic held at the start is processed and checkpointed, or raise
+    `NothingUsable` if there were records but none could be used.
     """
     demand_supported_system()
     own_process = stop is None
@@ -97,13 +99,9 @@ def run(
             monitor.set_state("stopping")
             membership.leave()
             wait([*waiter.watched, *map(in_background, closers)], _CLOSE_SECONDS)
-    status = monitor.status()
-    totals = {
-        "records": dict(+monitor.records),
-        "learned": status.learned,
-        "accuracy": status.overall_accuracy,
-    }
-    log.info("Stopped", extra=totals)
+    log.info("Stopped", extra=closing_totals(monitor, labels))
+    if until_end and not stop.is_set():
+        demand_use(monitor)
 
 
 def _stop_on_signals() -> threading.Event:

@@ -16,6 +16,7 @@ from stream_ecos.service.kafka.inbox import Inbox, OffsetsLost
 from stream_ecos.service.kafka.membership import Assignment, Membership, Rebalance
 from stream_ecos.service.kafka.outbox import Outbox
 from stream_ecos.service.kafka.snapshot import TopicsSnapshot
+from stream_ecos.service.metrics.labels import LabelHealth
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.optimiser.scheduler import Scheduler
 from stream_ecos.service.records.documents import RegistryUnavailable
@@ -87,6 +88,7 @@ class Loop:
         self._snapshot = self._latest_snapshot()
         self._reading = False
         self._backlogged = False
+        self._label_health = LabelHealth(context.labels, context.monitor)
         self._broker = BrokerReport(membership, context.monitor)
         self._goal = dict(self._snapshot.ends)
         self._goal_unknown = set(self._snapshot.offline)
@@ -109,6 +111,7 @@ class Loop:
             pass
         finally:
             self._scheduler.close()
+            self._label_health.review([shard.join for shard in self._shards], now=True)
         self._monitor.set_state("stopping")
         try:
             if not self._save_all(_STOP_SECONDS):
@@ -137,6 +140,7 @@ class Loop:
         self._scheduler.turn()
         self._checkpoint(now=False)
         self._report()
+        self._label_health.review([shard.join for shard in self._shards])
 
     def _consume(self) -> None:
         self._inbox.pause([partition for shard in self._shards for partition in shard.backlog.full])
@@ -279,9 +283,6 @@ class Loop:
         self._monitor.set(
             lag=sum(max(0, ends[partition] - offset) for partition, offset in offsets.items()),
             partitions=len(offsets),
-            pending_labels=sum(shard.join.pending for shard in self._shards),
-            waiting_bytes=sum(shard.join.nbytes for shard in self._shards),
-            waiting_fill=max((shard.join.fill for shard in self._shards), default=0),
             records_in_topic=sum(end - self._snapshot.earliest[partition] for partition, end in ends.items()),
             unsaved_seconds=self._shards.unsaved_seconds,
         )

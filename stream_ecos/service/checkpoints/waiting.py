@@ -5,6 +5,22 @@ import msgspec
 from stream_ecos.service.checkpoints.store import Count, File
 
 
+class FlowState(msgspec.Struct):
+    """How labels have been coming. Gaps and runs are counted in rows."""
+
+    labels: Count = 0
+    gap: Count = 0
+    """Since the last label."""
+    longest_gap: float = 0
+    run: Count = 0
+    """Of the latest rows that each had their label with them."""
+    fields: list[str] = []
+    """Of the last such record."""
+    label_type: str | None = None
+    renamed_to: str | None = None
+    """The field that seems to have taken the label's place."""
+
+
 class JoinState(msgspec.Struct):
     parts: list[tuple[Count, File]] = []
     """The files of values, each with the place of its first byte in their log."""
@@ -14,6 +30,7 @@ class JoinState(msgspec.Struct):
     clock: int = -1
     label_forms: list[list[str]] = []
     """The fields of flat records that were found to be late labels."""
+    flow: FlowState = msgspec.field(default_factory=FlowState)
     outdated: bool = False
     """Whether what waits has a length or a label type that is no longer taken."""
 

@@ -28,45 +28,49 @@ def stored_label(value: Rows | LateLabels, i: int) -> StoredLabel:
 def label_events(late: LateLabels, per_key: bool) -> np.ndarray:
     events = _events(late, late.ids, per_key)
     events["kind"], events["label"], events["cost"] = (
-        Kind.LABEL,
+        Kind.LABEL.value,
         packing.label_digests(late.labels),
         _label_costs(late),
     )
     return events
 
 
-def row_events(
-    rows: Rows, packed: Sequence[bytes], per_key: bool, labelled: Kind, holding: bool
-) -> np.ndarray:
-    """An event for each row, of the kind `labelled` if it has a label. `packed` is empty if no row is to wait.
+def row_events(rows: Rows, packed: Sequence[bytes], per_key: bool, holding: bool, unsure: bool) -> np.ndarray:
+    """An event for each row. `packed` is empty if none is to wait, and `unsure` says that some may be labels.
 
     If `holding`, every row waits, and each event is followed by one for the row's own label, if any row has one.
     """
-    ids: Sequence[Any] = rows.ids
-    if holding and None in ids:
-        places = enumerate(zip(ids, rows.messages, strict=True))
-        ids = [
-            (m.topic, m.partition, m.offset, i * rows.batch) if id_ is None else id_ for i, (id_, m) in places
-        ]
+    ids = _with_stand_ins(rows) if holding and None in rows.ids else rows.ids
     events = _events(rows, ids, per_key)
-    events["kind"] = Kind.ROW
+    events["kind"] = Kind.ROW.value
     if packed:
         events["row"] = packing.digests(packed, len(packed))
         events["cost"] = packing.row_costs(packed, keys_of(rows), rows.ids)
+    if unsure:
+        events["unsure"] = [
+            label is not None or len(row) == 1 for label, row in zip(rows.labels, rows.values, strict=True)
+        ]
     if rows.labels.count(None) < len(ids):
         has_label = [label is not None for label in rows.labels]
-        events["label"], events["kind"][has_label] = packing.label_digests(rows.labels), labelled
+        events["label"] = packing.label_digests(rows.labels)
         if holding:
             events = events.repeat(2)
             own = events[1::2]
-            own["kind"], own["continues"], own["cost"] = (
-                np.where(has_label, Kind.LABEL, Kind.NO_ID),
-                True,
-                _label_costs(rows),
-            )
+            own["kind"], own["cost"] = np.where(has_label, Kind.LABEL, Kind.NO_ID), _label_costs(rows)
+            own["continues"], own["unsure"] = True, False
+        else:
+            events["kind"][has_label] = Kind.LABELLED_ROW.value
     if None in ids:
-        events["kind"][[id_ is None for id_ in ids]] = Kind.NO_ID
+        events["kind"][[id_ is None for id_ in ids]] = Kind.NO_ID.value
     return events
+
+
+def _with_stand_ins(rows: Rows) -> Sequence[Any]:
+    """A row without an id goes by its place in the log."""
+    return [
+        (message.topic, message.partition, message.offset, i * rows.batch) if id_ is None else id_
+        for i, (id_, message) in enumerate(zip(rows.ids, rows.messages, strict=True))
+    ]
 
 
 def _events(value: Rows | LateLabels, ids: Sequence[Any], per_key: bool) -> np.ndarray:

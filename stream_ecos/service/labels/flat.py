@@ -10,6 +10,17 @@ _MAX_FORMS = 16
 _MAX_FIELDS = 64
 
 
+def stray_label(fields: dict[Any, Any], waiting_row: Any, has_classes: bool) -> str | None:
+    """The only field of a record with no label, if it fits a label and the row of the same id lacks it."""
+    ((name, value),) = fields.items()
+    fits = type(value) in ((str, int, bool) if has_classes else (int, float))
+    return (
+        str(name)
+        if fits and isinstance(waiting_row, dict) and len(waiting_row) > 1 and name not in waiting_row
+        else None
+    )
+
+
 class LabelForms:
     """A labelled record is a late label if its row is waiting and it lacks one of that row's fields.
 

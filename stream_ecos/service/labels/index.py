@@ -13,6 +13,7 @@ from stream_ecos.service.labels.layout import (
     COSTS,
     COUNT,
     ENTRY,
+    EVENT,
     REMEMBERED,
     STORED,
     TALLY_SIZE,
@@ -37,6 +38,16 @@ class Limits(NamedTuple):
         entries = max(int(memory_bytes / BYTES_PER_ID), 8)
         remembered = min(entries // 3, int(disk_bytes / 2 / ENTRY.itemsize))
         return cls(max(int(disk_bytes / COST_UNIT), 1), entries * 7 // 8, remembered, entries)
+
+
+def compile_kernels() -> None:
+    """Load or compile them now. Otherwise the first row that waits for a label does."""
+    index, none = Index(), np.zeros(0, np.int64)
+    index.offer(np.zeros(1, EVENT), 0, 0, Limits.of(1, 1), 0, holding=False)
+    index.date(0)
+    index.retire(index.thin(State.WAITING, 0, 0), State.GONE)
+    index.stored_bytes(np.zeros(1, np.int64))
+    kernels.labels_of(index.entries, np.zeros(1, np.uint32), none)
 
 
 class Index:
@@ -91,12 +102,6 @@ class Index:
     def retire(self, positions: np.ndarray, state: State, digests: np.ndarray | None = None) -> None:
         digests = np.zeros(len(positions), np.uint16) if digests is None else digests
         kernels.retire(self._entries, self.tally, np.ascontiguousarray(positions), int(state), digests)
-
-    def orphan(self, labels: np.ndarray) -> int:
-        """These held labels, but for any that is -1, have lost their rows. Returns how many they are."""
-        labels = labels[labels >= 0]
-        self.retire(labels, State.EARLY, self._entries["cost"][labels])
-        return len(labels)
 
     def labels_of(self, rows: np.ndarray) -> np.ndarray:
         if not self.tally[State.HELD]:

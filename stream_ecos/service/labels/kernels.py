@@ -24,7 +24,7 @@ Array = np.ndarray
 LABEL_BIT = np.uint64(1)
 RANKS = 2**16
 _GONE, _WAITING, _EARLY, _HELD, _JOINED, _DEFAULTED, _EXPIRED, _DROPPED = map(int, State)
-_NO_ID, _ROW, _LABEL, _LABELLED_ROW, _ROW_OR_LABEL = map(int, Kind)
+_NO_ID, _ROW, _LABEL, _LABELLED_ROW = map(int, Kind)
 _PASSED, _KEPT, _MATCHED, _HOLDS, _REPEATED, _CONFLICTING, _TOO_LATE, _ROW_DROPPED, _UNDECIDED = map(
     int, Verdict
 )
@@ -116,7 +116,7 @@ def offer(
             return i
         kind, time, hash_ = event["kind"], event["time"], event["hash"]
         event["verdict"], event["position"], event["displaced"] = _PASSED, -1, -1
-        if not known and not holding and kind != _ROW and kind != _LABEL:
+        if not known and kind != _ROW and kind != _LABEL:
             continue
         if time >= 0:
             tally[CLOCK] = max(tally[CLOCK], time)
@@ -129,10 +129,10 @@ def offer(
         state = entries[row]["state"] if row >= 0 else _GONE
         learned = state in (_JOINED, _DEFAULTED) and tally[CLOCK] - entries[row]["time"] <= memory
 
-        if kind == _ROW_OR_LABEL and (state == _WAITING or learned):
+        if event["unsure"] and (state == _WAITING or learned):
             event["verdict"], event["position"] = _UNDECIDED, row
             return i
-        if kind == _ROW or (kind == _ROW_OR_LABEL and holding):
+        if kind == _ROW:
             differs = row >= 0 and entries[row]["digest"] not in (event["row"], np.uint16(ANY_DIGEST))
             if learned and not differs:
                 continue

@@ -29,6 +29,7 @@ EVENT = np.dtype(
         ("label", "u2"),  # the digest of its label
         ("kind", "u1"),
         ("continues", "?"),  # whether it came in the same record as the event before it
+        ("unsure", "?"),  # a flat record that may be a label: if its id is known, the caller must say
         ("verdict", "u1"),  # out
     ]
 )
@@ -66,8 +67,6 @@ class Kind(IntEnum):
     ROW = 1
     LABEL = 2
     LABELLED_ROW = 3
-    ROW_OR_LABEL = 4
-    """A labelled flat record. If its id is known, the caller must look at its fields and say which it is."""
 
 
 class Verdict(IntEnum):

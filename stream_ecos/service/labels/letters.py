@@ -6,7 +6,7 @@ from reprlib import repr as brief
 from stream_ecos.service.labels.account import LabelAccount
 from stream_ecos.service.labels.packing import StoredLabel
 from stream_ecos.service.reasons import Reason
-from stream_ecos.service.stages import Id, Label, Rejected
+from stream_ecos.service.stages import Id, Label, Message, Rejected
 
 NO_ROW = "no row with this id came within labels.horizon_seconds"
 NO_KEY = "it has no key, but model.per is key: send each label with its row's key"
@@ -36,3 +36,8 @@ class Letters:
         return Rejected(
             message, reason, f"the label of {brief(label.id)} was not learned: {cause}", counted=True
         )
+
+    def renamed(self, message: Message, field: str) -> Rejected:
+        self._account.renamed, self._account.renamed_to = self._account.renamed + 1, field
+        detail = f"it has no label, but has {brief(field)}: if that is the label, see records.label_field"
+        return Rejected(message, Reason.LABEL_RENAMED, detail, counted=True)

@@ -23,8 +23,11 @@ class _Entry(msgspec.Struct, array_like=True, gc=False):
     served: bytes | None = None
 
 
-def migrate(store: WaitingStore, journal: Iterable[bytes], topic: str) -> None:
-    """Fill an empty store. An early label's record is not known, so its dead letter would have the offset -1."""
+def migrate(store: WaitingStore, journal: Iterable[bytes], topic: str) -> int:
+    """Fill an empty store, and return how many labels it knows of.
+
+    An early label's record is not known, so its dead letter would have the offset -1.
+    """
     now = time.time() * 1000
     tables: list[dict[bytes, _Entry | None]] = [{}, {}]
     try:
@@ -40,7 +43,7 @@ def migrate(store: WaitingStore, journal: Iterable[bytes], topic: str) -> None:
     except (msgspec.DecodeError, ValueError, TypeError, LookupError) as error:
         raise Damaged(f"its pending labels are unusable: {error}") from error
     if not found:
-        return
+        return 0
     keys, ids, old = zip(*found, strict=True)
     states, digests, payloads = zip(*stored, strict=True)
     entries = np.zeros(len(found), ENTRY)
@@ -51,6 +54,7 @@ def migrate(store: WaitingStore, journal: Iterable[bytes], topic: str) -> None:
     entries["cost"][positions] = packing.costs(packing.lengths(payloads))[positions]
     store.index.adopt(entries, max(set(times) - {UNDATED}, default=-1))
     store.write(positions, [payload for payload in payloads if payload])
+    return len(found) - states.count(State.WAITING)
 
 
 def _split(name: bytes) -> tuple[Key, str]:

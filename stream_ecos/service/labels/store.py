@@ -90,7 +90,7 @@ class WaitingStore:
         sizes = [part.size for part in log.parts]
         spare = {number for number, size in enumerate(needed) if not size}
         waste = sum(size - need for size, need in zip(sizes, needed, strict=True) if need)
-        allowed = min(sum(needed), max(1.25 * max_bytes - sum(needed), 0))
+        allowed = min(sum(needed), max(max_bytes - sum(needed), sum(needed) / 4))
         for number in sorted(
             set(range(len(sizes))) - spare, key=lambda number: needed[number] / sizes[number]
         ):
@@ -153,13 +153,14 @@ class JoinDraft:
 
 
 def _first_to_merge(sizes: list[int]) -> int:
-    """The first file that is no larger than all the later ones together, or else the last.
+    """The first file that is at most twice as large as all the later ones together, or else the last.
 
     Merging from there keeps the number of files, and of times that each byte is written, logarithmic.
     """
     later = reversed([0, *accumulate(reversed(sizes[1:]))])
     return next(
-        (n for n, (size, rest) in enumerate(zip(sizes, later, strict=True)) if size <= rest), len(sizes) - 1
+        (n for n, (size, rest) in enumerate(zip(sizes, later, strict=True)) if size <= 2 * rest),
+        len(sizes) - 1,
     )
 
 

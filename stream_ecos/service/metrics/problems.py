@@ -20,6 +20,7 @@ class ProblemKind(StrEnum):
     LABELS_UNJOINED = "labels_unjoined"
     LABELS_STOPPED = "labels_stopped"
     WAITING_ROWS_FULL = "waiting_rows_full"
+    IDS = "ids"
     ONE_CLASS = "one_class"
     BAD_KEYS = "bad_keys"
     DRIFT = "drift"

@@ -97,7 +97,7 @@ class Shard:
         context, manifest, folder = self._context, self._manifest, self.checkpoints.folder
         store = WaitingStore(folder, manifest.join)
         if manifest.journal:
-            migrate(
+            manifest.join.flow.labels = migrate(
                 store, (b"".join(folder.blocks(file)) for file in manifest.journal), manifest.identity.topic
             )
             manifest.journal = []
@@ -106,10 +106,10 @@ class Shard:
             store,
             manifest.join,
             self._default_label,
-            context.decoder.late_label,
+            context.decoder,
             context.labels,
         )
-        join.keyless_rows = lambda: None in self.models.keys
+        join.labels.keyless_rows = lambda: None in self.models.keys
         return join
 
     def _default_label(self) -> Label | None:
@@ -159,7 +159,7 @@ class Shard:
         self._snapshot = snapshot
         changed = apply_snapshot(self._manifest, self.partition, snapshot, self._context.accepted)
         shards = 1 if self.partition is None else snapshot.topics[self._manifest.identity.topic].partitions
-        self.join.share_limits(shards)
+        self.join.room.share_limits(shards)
         if not self._manifest.generation and not self._manifest.origins:
             self._manifest.origins = {name: dict(one.offsets) for name, one in self._manifest.topics.items()}
         if changed:
@@ -193,7 +193,7 @@ class Shard:
 
     def consume(self, messages: list[Message]) -> None:
         """Process the next records of the shard's partitions."""
-        self.join.in_order = self.backlog.whole
+        self.join.room.in_order = self.backlog.whole
         manifest, wanted = self._manifest, messages
         for span in manifest.skips:
             wanted = span.without(wanted)
@@ -210,10 +210,10 @@ class Shard:
         if self.admission.restoring or (to_the_end and self.admission.held):
             self.pipeline.process([], to_the_end)
             self._moved = True
-        snapshot, waiting = self._snapshot, self.join.waiting_rows
+        snapshot, waiting = self._snapshot, self.join.room.rows
         if waiting and snapshot and self.has_reached(snapshot.ends, snapshot.offline):
             self.pipeline.take(self.join.idle(snapshot.time, to_the_end))
-            self._moved |= self.join.waiting_rows != waiting
+            self._moved |= self.join.room.rows != waiting
 
     def has_reached(self, ends: Mapping[Partition, int], unknown: Collection[Partition]) -> bool:
         """Whether each of its partitions is read up to its end. `unknown` has those whose end is not known."""
@@ -235,7 +235,7 @@ class Shard:
         manifest = self._manifest
         manifest.parent = manifest.generation
         manifest.generation, manifest.written = self.checkpoints.last + 1, time.time()
-        manifest.shape, manifest.pending = self.admission.state(), self.join.pending
+        manifest.shape, manifest.pending = self.admission.state(), self.join.room.pending
         self.models.freeze()
         self.checkpointed_at, self._moved = time.monotonic(), False
         join = self.join.freeze()
@@ -253,7 +253,7 @@ class Shard:
             return False
         self._context.monitor.checkpointed(time.monotonic() - draft.began, draft.writing.result())
         self._manifest.join, self._manifest.segments = draft.manifest.join, draft.manifest.segments
-        self.join.store.saved(draft.join, draft.manifest.join)
+        self.join.room.store.saved(draft.join, draft.manifest.join)
         self.saved = _offsets(draft.manifest, self._context.settings.kafka.inputs)
         self.draft = None
         return True
@@ -265,7 +265,7 @@ class Shard:
         manifest.segments = self.models.write(manifest.generation)
         manifest.join = draft.join.write(partial(self.checkpoints.write, manifest.generation))
         written = self.checkpoints.publish(manifest)
-        self.checkpoints.clean_up(settings.keep, settings.keep_hourly, self.join.max_bytes / 2)
+        self.checkpoints.clean_up(settings.keep, settings.keep_hourly, self.join.room.max_bytes / 2)
         log.debug("Wrote a checkpoint", extra={"shard": self.name, "generation": manifest.generation})
         return written.size + sum(file.size for file in manifest.files if file not in before)
 
