@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.daemon.lab import fill, frames, kafka, run_to_end, running, scratch, spoken
-from benchmarks.streams import show
+from benchmarks.tables import show
 from stream_ecos import SECoSClassifier, save
 from stream_ecos.service.operations import inspect_state
 from tests.deploy.test_monitoring import prometheus

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks.daemon.lab import frames, kafka, run_to_end, scratch, spoken
-from benchmarks.streams import show
+from benchmarks.tables import show
 from tests.rig import Daemon
 from tests.service.audit import (
     QUICK,
@@ -27,6 +27,7 @@ from tests.service.audit import (
 )
 from tests.service.samples import with_late_labels
 
+FAULTS = int(os.environ.get("FAULTS", 10))
 GA_OFF = QUICK | {"optimiser__enabled": False}
 GA_ON = QUICK | {f"optimiser__{name}": 900 for name in ("window_rows", "every_rows", "trial_rows")}
 GA_ON |= {"optimiser__population": 10, "optimiser__generations": 4}
@@ -34,7 +35,7 @@ GA_ON |= {"model__parameters": {"max_nodes": 256, "active_nodes": 1, "relevance_
 """Short runs, one after another and from a poor start, so that faults meet every stage of a promotion."""
 HEADER = [
     "GA",
-    "Faults",
+    "Times",
     "Promotions",
     "Labels sent",
     "Learned",
@@ -152,32 +153,22 @@ def suffer(data, fault, times, settings):
     return audit(ordeal.topic, ordeal.folder, settings, times)
 
 
-def side_by_side(data, title, *cases, at_once=4):
-    """Each case is a fault, how many times it strikes, and the settings."""
+def faults(data):
+    """The broker is shared, so it is killed only once the other runs are over."""
+    cases = [
+        ("`kill -9`", Ordeal.kill, GA_OFF),
+        ("`kill -9`", Ordeal.kill, GA_ON),
+        ("`kill -9`, and the newest manifest or models file cut in half", Ordeal.truncate, GA_OFF),
+        ("`kill -9` of the GA's worker", Ordeal.kill_worker, GA_ON),
+    ]
     kafka(), frames(data)
-    with ThreadPoolExecutor(at_once) as pool:
-        show(title, HEADER, pool.map(lambda case: suffer(data, *case), cases))
 
+    def lines():
+        with ThreadPoolExecutor(2) as pool:
+            yield from pool.map(lambda case: [case[0], *suffer(data, case[1], FAULTS, case[2])], cases)
+        yield ["`kill -9` of the broker", *suffer(data, Ordeal.kill_broker, -(-FAULTS // 3), GA_OFF)]
 
-def kills(data):
-    side_by_side(data, "kill -9", *[(Ordeal.kill, 25, GA_OFF)] * 4)
-
-
-def tuned_kills(data):
-    """Each model is killed only a few times, since a young one has the most to gain from the GA."""
-    side_by_side(data, "kill -9", *[(Ordeal.kill, 6, GA_ON)] * 6, at_once=2)
-
-
-def damage(data):
-    cases = (Ordeal.truncate, 10, GA_ON), (Ordeal.truncate, 10, GA_OFF), (Ordeal.kill_worker, 10, GA_ON)
-    side_by_side(
-        data, "kill -9 and a checkpoint's file cut in half, twice; kill -9 of the GA's worker", *cases
-    )
-
-
-def outages(data):
-    lines = (suffer(data, Ordeal.kill_broker, 4, settings) for settings in (GA_ON, GA_OFF))
-    show("kill -9 of the broker", HEADER, lines)
+    show("Faults", ["Fault", *HEADER], lines())
 
 
 def fuzz(_):

@@ -6,6 +6,7 @@ librdkafka does the filling and reading, so that the benchmark leaves the cores 
 import atexit
 import functools
 import itertools
+import os
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -18,6 +19,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from benchmarks.streams import NOT_FEATURES, speech
 from tests.rig import Broker, Daemon
 
+RECORDS = int(os.environ.get("RECORDS", 200_000))
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 encode = msgspec.json.encode
 _until_exit = ExitStack()
 atexit.register(_until_exit.close)

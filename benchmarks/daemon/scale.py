@@ -1,35 +1,28 @@
-"""Many keys and many instances."""
+"""Many instances."""
 
-import json
 import random
 import signal
 import time
 from contextlib import ExitStack
-from datetime import datetime
 
-import numpy as np
-
-from benchmarks.daemon.faults import GA_OFF, GA_ON, HEADER, audit, feeding
+from benchmarks.daemon.faults import FAULTS, GA_OFF, GA_ON, HEADER, audit, feeding
 from benchmarks.daemon.lab import (
+    RECORDS,
     answer_times,
     encode,
-    fill,
     kafka,
     packed_batches,
-    process_status,
     producer,
     rate,
     running,
     scratch,
     spoken,
 )
-from benchmarks.daemon.speed import BATCH_ROWS, RECORDS
-from benchmarks.streams import show
+from benchmarks.daemon.speed import BATCH_ROWS
+from benchmarks.tables import show
 from tests.rig import wait_for
-from tests.service.audit import children
 
 PARTITIONS = 12
-KEYS = 10_000
 
 
 def _balanced(daemons):
@@ -38,7 +31,8 @@ def _balanced(daemons):
         daemon.wait_for(lambda: daemon.metric("assigned_partitions") == share)  # noqa: B023
 
 
-def _churn(data, settings, keys, rounds=2):
+def _churn(data, settings, keys):
+    rounds = -(-FAULTS // 6)
     topic, folder, moments = kafka().create_topic(PARTITIONS), scratch(), random.Random(0)
     settings = settings | {
         "model__per": "key",
@@ -67,7 +61,7 @@ def group(data):
     """With the GA on there are fewer keys, so that each has enough rows to be tuned."""
     lines = (_churn(data, *case) for case in ((GA_OFF, 1000), (GA_ON, 12)))
     show(
-        "Three instances: SIGTERM, kill -9 and SIGSTOP in turn, each followed by a join",
+        "Faults among three instances",
         ["Keys", *HEADER],
         lines,
     )
@@ -96,72 +90,6 @@ def takeover(data):
         ["Signal", "First", "Second", "Third"],
         lines,
     )
-
-
-def _random_keys(count, keys):
-    return [b"%d" % key for key in np.random.default_rng(0).integers(keys, size=count).tolist()]
-
-
-def _drain(daemon, records):
-    while daemon.metric("records_total") < records:
-        assert daemon.process.poll() is None, daemon.log
-        time.sleep(1)
-
-
-def _backlog(values, partitions, folder=None, **settings):
-    """Drain a topic whose keys are drawn at random, the worst order. Time runs from the daemon's assignment."""
-    topic = fill(kafka().create_topic(partitions), values, _random_keys(len(values), KEYS))
-    with running(topic, folder=folder, **settings) as daemon:
-        _drain(daemon, len(values))
-        line = [int(daemon.metric(name)) for name in ("keys", "models")]
-        daemon.wait_for(lambda: time.sleep(0.5) or _committed(topic) == len(values))
-        peak = sum(process_status(pid, "VmHWM") for pid in (daemon.process.pid, *children(daemon))) / 1000
-        began = next(
-            json.loads(text)["time"] for text in daemon.stop().log.splitlines() if '"Learning"' in text
-        )
-    seconds = answer_times(topic, partitions)[-1] - datetime.fromisoformat(began).timestamp()
-    return topic, [partitions, *line, round(peak), round(len(values) / seconds)]
-
-
-def _committed(topic):
-    with kafka().admin() as admin:
-        (offsets,) = admin.list_group_offsets(f"stream-ecos.{topic}").values()
-    return sum(each.offset for each in offsets.values())
-
-
-def keys(data, partitions=PARTITIONS):
-    """Default settings. The peak is that of the daemon and its worker, up to the last checkpoint."""
-    values = list(map(encode, spoken(data, 40 * KEYS)))
-    single = _backlog(values, partitions)[1]
-    many = _backlog(values, partitions, model__per="key")[1]
-    lines = ([*line, 100 * line[-1] / single[-1]] for line in (single, many))
-    header = ["Partitions", "Models", "In memory", "Peak MB", "Records a second", "% of one model"]
-    show(f"{len(values):,} records with {KEYS:,} keys", header, lines)
-
-
-def crowded_keys(data):
-    """All in one partition, whose models do not fit in memory."""
-    keys(data, partitions=1)
-
-
-def checkpoints(data):
-    """What is written after one record for each of some keys."""
-    values, folder = list(map(encode, spoken(data, 10 * KEYS))), scratch()
-    settings = {"model__per": "key", "checkpoint__every_seconds": 1}
-    topic, _ = _backlog(values, PARTITIONS, folder, **settings)
-
-    def cost(changed):
-        names = "checkpoint_written_bytes_total", "checkpoint_duration_seconds_sum"
-        before, records = [daemon.metric(name) for name in names], _committed(topic)
-        fill(topic, values[:changed], [b"%d" % key for key in range(changed)])
-        daemon.wait_for(lambda: time.sleep(1) or _committed(topic) == records + changed)
-        written, seconds = (daemon.metric(name) - was for name, was in zip(names, before, strict=True))
-        return [changed, written / 1e6, round(1000 * seconds)]
-
-    with running(topic, folder=folder, **settings) as daemon:
-        daemon.wait_until_ready()
-        header = ["Keys changed", "MB written", "Milliseconds, summed over shards"]
-        show(f"Checkpoints of {KEYS:,} keys", header, map(cost, (10, 100, 1000, KEYS)))
 
 
 def _group_rate(count, values, **settings):

@@ -1,14 +1,14 @@
-"""Five million records through one daemon with default settings."""
+"""Five million records, or `RECORDS`, through one daemon with default settings."""
 
 import os
 import time
 from collections import deque
 
 from benchmarks.daemon.lab import encode, kafka, process_status, producer, running, spoken
-from benchmarks.streams import show
+from benchmarks.tables import show
 from tests.service.audit import children, learned
 
-RECORDS = 5_000_000
+RECORDS = int(os.environ.get("RECORDS", 5_000_000))
 _AHEAD = 100_000
 _DELAY = 5000
 
@@ -66,7 +66,7 @@ def soak(data):
         counts += [daemon.metric("optimisations_total", result=result) for result in ("promoted", "failed")]
         line = [sent["labels"], learned(daemon.stop().state), sent["bad"], *map(int, counts)]
     show(
-        "In all",
+        "The soak in all",
         ["Labels sent", "Learned", "Bad records", "Dead letters", "GA runs", "Promoted", "Failed"],
         [line],
     )

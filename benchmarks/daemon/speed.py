@@ -10,11 +10,21 @@ import msgspec
 import numpy as np
 
 from benchmarks.daemon import lab
-from benchmarks.daemon.lab import answer_times, encode, fill, kafka, rate, run_to_end, running, spoken
-from benchmarks.streams import show
+from benchmarks.daemon.lab import (
+    RECORDS,
+    ROUNDS,
+    answer_times,
+    encode,
+    fill,
+    kafka,
+    rate,
+    run_to_end,
+    running,
+    spoken,
+)
+from benchmarks.tables import show
 from stream_ecos import SECoSClassifier
 
-RECORDS = 200_000
 BATCH_ROWS = 1000
 ALWAYS_TUNING = {"optimiser__every_rows": 0, "optimiser__trial_rows": 200}
 """A new window opens as soon as the last challenger is judged, and that is soon."""
@@ -37,22 +47,20 @@ def daemon_rate(values, **settings):
 def throughput(data):
     """A backlog of JSON records with 78 features, each predicted, learned and answered."""
     values = list(map(encode, spoken(data, RECORDS)))
-    named = list(map(encode, spoken(data, RECORDS // 2, named=True)))
     baseline_rate("bare", values[: RECORDS // 4])  # so that the broker's code is compiled
     programs = {
         "kafka-python, poll and send only": lambda: baseline_rate("bare", values),
         "stream-ecos": lambda: daemon_rate(values),
         "stream-ecos, GA off": lambda: daemon_rate(values, optimiser__enabled=False),
-        "stream-ecos, named features": lambda: daemon_rate(named),
         "confluent-kafka and ARFClassifier": lambda: baseline_rate("forest", values[:3000]),
     }
-    rounds = np.array([[measure() for measure in programs.values()] for _ in range(3)])
+    rounds = np.array([[measure() for measure in programs.values()] for _ in range(ROUNDS)])
     rates = np.median(rounds, axis=0)
     lines = (
-        [name, round(each), f"{min(all_):.0f} to {max(all_):.0f}", 100 * each / rates[0], each / rates[-1]]
+        [name, round(each), f"{min(all_):,.0f} to {max(all_):,.0f}", 100 * each / rates[0], each / rates[-1]]
         for name, each, all_ in zip(programs, rates, rounds.T, strict=True)
     )
-    header = ["Program", "Records a second", "Range of three", "% of the bare loop", "Times the forest"]
+    header = ["Program", "Records a second", "Range", "% of the bare loop", "Times the forest"]
     show("One JSON vector a record", header, lines)
 
 
@@ -68,7 +76,7 @@ def batches(data):
     }
     learner = next(iter(rates.values()))
     lines = ([name, round(each), 100 * each / learner] for name, each in rates.items())
-    show(f"Batches of {BATCH_ROWS} vectors", ["Program", "Vectors a second", "% of the learner"], lines)
+    show("Batches of 1,000 vectors", ["Program", "Vectors a second", "% of the learner"], lines)
 
 
 def _waits(values, **settings):
@@ -91,7 +99,7 @@ def _waits(values, **settings):
 
 
 def latency(data):
-    values = list(map(encode, spoken(data, 30_000)))
+    values = list(map(encode, spoken(data, min(RECORDS, 30_000))))
     baseline_rate("bare", values)  # so that the broker's code is compiled
 
     def lines():
@@ -104,7 +112,7 @@ def latency(data):
             yield [name, tuning, *map(float, np.quantile(waits, [0.5, 0.99, 0.999, 1]))]
 
     header = ["GA", "Seconds it ran", "p50", "p99", "p99.9", "Most"]
-    show("Milliseconds from record to prediction, 30 s at 1,000 a second", header, lines())
+    show("Milliseconds from record to prediction", header, lines())
 
 
 def isolation(data):
