@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from stream_ecos.secos.regressor import SECoSRegressor as SECoSRegressor
     from stream_ecos.storage.models import load as load
     from stream_ecos.storage.models import save as save
+    from stream_ecos.tuning.importance import feature_importances as feature_importances
     from stream_ecos.tuning.wrappers import SelfOptimisingClassifier as SelfOptimisingClassifier
     from stream_ecos.tuning.wrappers import SelfOptimisingRegressor as SelfOptimisingRegressor
 
@@ -26,6 +27,7 @@ _BESIDE_THE_LEARNERS = {
     "SelfOptimisingClassifier": "tuning.wrappers",
     "SelfOptimisingRegressor": "tuning.wrappers",
     "StreamEcosError": "errors",
+    "feature_importances": "tuning.importance",
     "load": "storage.models",
     "optimise": "secos.optimise",
     "save": "storage.models",

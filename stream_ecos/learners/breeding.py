@@ -1,7 +1,7 @@
 """What a tuner gives a family to breed a challenger from, and what it gets back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -58,3 +58,5 @@ class Result(Generic[Model]):
     history: list[Generation]
     changed: bool = True
     """False if the search found nothing better than the model that it started from."""
+    importances: dict[Any, float] = field(default_factory=dict)
+    """What each feature was worth on the same window, if that was measured."""

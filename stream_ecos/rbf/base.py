@@ -8,10 +8,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
+from stream_ecos.learners.sparse import dense
 from stream_ecos.rbf.explain import in_units, texts_among
 from stream_ecos.rbf.network import RBFNetwork
 from stream_ecos.rbf.space import CATEGORY
-from stream_ecos.rbf.tables import dense, is_mixed_frame, raw_values, reading_of
+from stream_ecos.rbf.tables import is_mixed_frame, raw_values, reading_of
 from stream_ecos.rows import Reading
 
 _MATRIX = {"dtype": np.float64, "order": "C", "ensure_all_finite": False, "force_writeable": True}

@@ -4,26 +4,11 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
 
 from stream_ecos.errors import InputError
 from stream_ecos.learners.examples import stacked
 from stream_ecos.rbf.space import with_times_as_numbers
 from stream_ecos.rows import Reading
-
-MOST_SPARSE_CELLS = 50_000_000
-
-
-def dense(X: Any) -> Any:
-    """`X`, with a sparse matrix written out in full."""
-    if not sparse.issparse(X):
-        return X
-    if np.prod(X.shape, dtype=float) > MOST_SPARSE_CELLS:
-        raise InputError(
-            f"a sparse matrix of shape {X.shape} has over {MOST_SPARSE_CELLS:,} cells, and GA-RBF would hold "
-            "them all: reduce it first, for example with TruncatedSVD"
-        )
-    return X.toarray()
 
 
 def is_mixed_frame(X: Any) -> bool:

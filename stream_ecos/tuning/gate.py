@@ -19,6 +19,7 @@ LOSS_PER_MARGIN = 5
 """A margin of one point of error allows so many percent more loss, so that it cannot buy a rare class."""
 FEWEST_UNUSUAL = 30
 """Rows beside the commonest label's that a verdict needs. Without them, whichever model doubts less looks better."""
+MOST_LOSS = 9.2  # the log loss of 1 in 10,000, so that a few surprises decide nothing
 _LABELS_COUNTED = 8
 
 Verdict = Literal["better", "smaller", "worse", "no_better"]

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from stream_ecos.learners.breeding import Breeding, Progress, Result
 from stream_ecos.learners.contract import Learner
+from stream_ecos.tuning.importance import importances
 from stream_ecos.tuning.journal import LabelledRows
 from stream_ecos.tuning.settings import TuningSettings
 
+FEATURES_MEASURED = 32
 TRAIN_SHARE = 1 / 3
 """Individuals go on learning through the test rows, so the larger part is spent on telling them apart."""
 
@@ -68,6 +70,13 @@ class Job:
     last_best: dict[str, Any] | None
 
     def run(self, threads: int | None = None, progress: Progress | None = None) -> Result[Learner]:
+        """`breed`, and measure what the live model's features are worth."""
+        result = self.breed(threads, progress)
+        return replace(
+            result, importances=importances(self.snapshot, self.window, threads, FEATURES_MEASURED)
+        )
+
+    def breed(self, threads: int | None = None, progress: Progress | None = None) -> Result[Learner]:
         """A challenger that has learned every row of the window once."""
         window, settings = self.window, self.settings
         breeding = Breeding(

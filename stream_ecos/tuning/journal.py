@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 
 from stream_ecos.learners.contract import Learner, Numbers, Rows
@@ -29,6 +30,15 @@ def detached(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(value) if _UNCHANGING.issuperset(map(type, value)) else list(map(detached, value))
     return value.copy() if isinstance(value, np.ndarray | set | bytearray) else value
+
+
+def sliceable(X: Any) -> Any:
+    """Any batch as an array or a list of mappings."""
+    if hasattr(X, "columns"):
+        return nw.from_native(X).rows(named=True)
+    if isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
+        return list(X)
+    return np.asarray(X, object if isinstance(X, list) else None)
 
 
 def take(rows: Rows, positions: Sequence[int]) -> Rows:

@@ -21,7 +21,8 @@ from stream_ecos.storage.models import model_from_tree, model_to_tree
 from stream_ecos.tuning import serving
 from stream_ecos.tuning.class_samples import ClassSamples
 from stream_ecos.tuning.events import Event, Kind
-from stream_ecos.tuning.gate import FEWEST_UNUSUAL, Comparison
+from stream_ecos.tuning.gate import FEWEST_UNUSUAL, MOST_LOSS, Comparison
+from stream_ecos.tuning.importance import blended
 from stream_ecos.tuning.job import Job, unusable
 from stream_ecos.tuning.journal import LabelledRows
 from stream_ecos.tuning.phases import (
@@ -42,7 +43,6 @@ from stream_ecos.tuning.tickets import Served, Ticket, as_served
 __all__ = ["Event", "Served", "Ticket", "Tuner"]
 
 DECISIONS_KEPT = 20
-MOST_LOSS = 9.2  # the log loss of 1 in 10,000, so that a few surprises decide nothing
 TICK = 50
 """Verdicts fall when the rows learned pass a multiple of this, so that a caller can batch freely in between."""
 
@@ -59,6 +59,7 @@ class _Record(msgspec.Struct):
     margin_spent: float = 0.0
     """The error that smaller challengers have added so far."""
     last_best: dict[str, Any] | None = None
+    importances: dict[str, float] = {}
     decisions: list[dict[str, Any]] = []
 
 
@@ -85,6 +86,11 @@ class Tuner:
     def decisions(self) -> list[dict[str, Any]]:
         """The latest verdicts, oldest first."""
         return self._record.decisions
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """The share by which the loss rose without each feature, largest first, over the windows searched so far."""
+        return self._record.importances
 
     @property
     def busy(self) -> bool:
@@ -214,6 +220,7 @@ class Tuner:
 
     def forget_feature(self, name: Hashable) -> bool:
         if known := self.model.forget_feature(name):
+            self._record.importances = {}
             self._interrupt()
         return known
 
@@ -258,6 +265,7 @@ class Tuner:
     def finish_job(self, result: Result[Learner]) -> None:
         if isinstance(run := self.phase, Searching):
             self._record.last_best = result.params
+            self._record.importances = blended(self.importances, result.importances)
             if result.changed:
                 self.phase = CatchingUp(**vars(run), result=result)
             else:

@@ -2,10 +2,9 @@
 
 import copy
 import threading
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any, ClassVar, Self
 
-import narwhals as nw
 import numpy as np
 import pydantic
 from river import base
@@ -17,7 +16,7 @@ from stream_ecos.learners.estimator import Estimator
 from stream_ecos.learners.labels import as_list, sample_weights
 from stream_ecos.learners.tasks import CLASSIFY, REGRESS, Task
 from stream_ecos.rows import Reading, count_rows
-from stream_ecos.tuning.journal import LabelledRows, as_mapping, detached
+from stream_ecos.tuning.journal import LabelledRows, as_mapping, detached, sliceable
 from stream_ecos.tuning.open_answers import MOST_TICKETS, OpenAnswers
 from stream_ecos.tuning.settings import TuningSettings
 from stream_ecos.tuning.tickets import Odds, Ticket, as_served
@@ -30,14 +29,6 @@ def _checked(settings: dict[str, Any]) -> TuningSettings:
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{'.'.join(map(str, problem['loc'])) or 'settings'}: {problem['msg']}") from None
-
-
-def _sliceable(X: Any) -> Any:
-    if hasattr(X, "columns"):
-        return nw.from_native(X).rows(named=True)
-    if isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)):
-        return list(X)
-    return np.asarray(X, object if isinstance(X, list) else None)
 
 
 class _SelfOptimising(base.Estimator):
@@ -163,7 +154,7 @@ class _SelfOptimising(base.Estimator):
             return ticket
 
     def _answer_many(self, X: Any) -> None:
-        rows = _sliceable(X)[-MOST_TICKETS // 2 :]
+        rows = sliceable(X)[-MOST_TICKETS // 2 :]
         self._review()
         for row, ticket in zip(rows, self._tuner.serve(rows, [None] * len(rows)).tickets(), strict=True):
             self._open.keep(as_mapping(row), ticket)
@@ -192,7 +183,7 @@ class _SelfOptimising(base.Estimator):
         self._review()
         tuner = self._tuner
         if job := tuner.take_job(0.0):
-            tuner.finish_job(job.run())
+            tuner.finish_job(job.breed())
             while tuner.advance():
                 pass
         if tuner.need(0.0):
@@ -205,7 +196,7 @@ class _SelfOptimising(base.Estimator):
         if {len(labels), len(groups)} != {count_rows(X)}:
             raise InputError(f"got {count_rows(X)} rows and {len(labels)} labels")
         self.model.check(X, labels, w)
-        self.model.check_fits(rows := _sliceable(X))
+        self.model.check_fits(rows := sliceable(X))
         return rows, labels, groups, sample_weights(w, len(labels))
 
     def _serve(self, X: Any, y: Any, groups: Any, w: Any, options: AnswerOptions = PLAIN) -> list[Answers]:
