@@ -2,7 +2,9 @@
 
 import functools
 import itertools
+from array import array as packed
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,15 @@ _EXPECTED = "expected a frame, a 2-D array or a list of dicts"
 _NO_VALUES, _ONE_START, _NO_TEXT = np.zeros(0, VALUE), np.zeros(2, np.int64), np.zeros(1, np.uint8)
 
 
+class Row(NamedTuple):
+    """One row of `Values`."""
+
+    values: np.ndarray
+    names: Iterable[Any]
+    text: np.ndarray
+    codes: Collection[Any] = ()
+
+
 class Values(NamedTuple):
     """Rows that are ready to be read. Row i has the values from `starts[i]` to `starts[i + 1]`."""
 
@@ -27,6 +38,9 @@ class Values(NamedTuple):
     """A row's names, in the order of its values."""
     codes: Collection[Any] = ()
     """The names whose numbers are categories."""
+
+    def row(self, i: int) -> Row:
+        return Row(self.values[self.starts[i] : self.starts[i + 1]], self.names(i), self.text, self.codes)
 
 
 class Columns(NamedTuple):
@@ -120,6 +134,10 @@ def _read_array(rows: Any, ignored: Container[str]) -> Columns | Values:
     if isinstance(rows, list | tuple) and all(isinstance(row, list | tuple | np.ndarray) for row in rows):
         if len({np.size(row) if isinstance(row, np.ndarray) else len(row) for row in rows}) > 1:
             raise InputError(f"the rows differ in length: {_EXPECTED}")
+        if type(rows[0]) is list and set(map(type, rows[0])) == {float} and len(rows[0]) <= MAX_VALUES:
+            with suppress(TypeError, OverflowError):
+                numbers = np.frombuffer(packed("d", list(itertools.chain.from_iterable(rows))))
+                return Columns(_indices(len(rows[0])), numbers.reshape(len(rows), -1))
         return scan([_named(row) for row in rows], ignored)
     array = np.asanyarray(rows, object if isinstance(rows, list | tuple) else None)
     if array.ndim != 2:

@@ -1,23 +1,24 @@
 """A model's reading of its rows: which fields it knows, their kinds, and the evidence for changing them."""
 
-import difflib
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from stream_ecos.errors import InputError
 from stream_ecos.rows import fields
-from stream_ecos.rows.batches import Columns, Values, count_rows, prepare, scan
+from stream_ecos.rows.batches import Columns, Row, Values, count_rows, prepare, scan
 from stream_ecos.rows.cells import Piece, Terms
 from stream_ecos.rows.fields import KIND_NAMES, Field, Fields
 from stream_ecos.rows.kernels import layout as at
 from stream_ecos.rows.kernels.place import compiled
 from stream_ecos.rows.kinds import check_kinds
 from stream_ecos.rows.limits import MAX_COLUMNS
+from stream_ecos.rows.mismatch import check_columns, check_names, mismatch
 from stream_ecos.rows.nesting import flatten
-from stream_ecos.rows.revision import Revision, identifier_note, log, misread_notes, unrepeated_notes
+from stream_ecos.rows.notes import identifier_note, log, misread_notes, unrepeated_notes
+from stream_ecos.rows.revision import Revision
 
 _VALUES_AT_ONCE = 1 << 14  # of a table, so that they stay in the processor's cache
 _CELLS_AT_ONCE = 1 << 20
@@ -153,8 +154,8 @@ class Reading:
         if outcome & at.BEFORE_ROW:
             (piece,) = self._pieces(scan([x]), _LEARNED[learn], 0)
             return piece
-        row = buffers.values[: buffers.starts[1]]
-        return piece._replace(clear=self._revise(outcome, row, list(x), buffers.text, ()))
+        row = Row(buffers.values[: buffers.starts[1]], list(x), buffers.text)
+        return piece._replace(clear=self._revise(outcome, row))
 
     def many(self, rows: Any, learned: np.ndarray | None = None) -> Iterator[Piece]:
         """Read a batch, in which `learned` marks the rows that will be learned.
@@ -216,49 +217,45 @@ class Reading:
                 cells, *terms,
             )  # fmt: skip
             done, reasons = outcome >> at.REASON_BITS, outcome & _REASONS
-            stop, clear = start + done, list[int]()
-            if reasons and not reasons & at.BEFORE_ROW:
-                row = values[starts[stop - 1] : starts[stop]]
-                clear += self._revise(reasons, row, batch.names(stop - 1), batch.text, batch.codes)
+            stop = start + done
+            clear = (
+                self._revise(reasons, batch.row(stop - 1)) if reasons and not reasons & at.BEFORE_ROW else ()
+            )
             if done:
                 terms = Terms(terms.starts[: done + 1], terms.hashes, terms.amounts)
-                yield Piece(offset + start, offset + stop, cells[:done], terms, tuple(clear))
+                yield Piece(offset + start, offset + stop, cells[:done], terms, clear)
                 start, prepared = stop, False
             if reasons & at.NO_ROOM:
                 room *= 1 if done else 4
             elif reasons & at.BEFORE_ROW:
-                self._prepare(
-                    reasons, values[starts[stop] : starts[stop + 1]], batch.names(stop), batch.codes
-                )
+                self._prepare(reasons, batch.row(stop))
                 prepared = True
 
-    def _prepare(self, reasons: int, row: np.ndarray, names: Iterable[Any], codes: Any) -> None:
+    def _prepare(self, reasons: int, row: Row) -> None:
         """Make the changes that a row needs. They cannot alter its answer, since new columns hold nothing yet."""
         if reasons & at.UNKNOWN:
             if not self._tally[at.UNKNOWN_ROWS]:
-                log.warning(self._mismatch(names))
+                log.warning(mismatch(self._fields, row.names))
             self._tally[at.UNKNOWN_ROWS] += 1
         if reasons & at.UNPREPARED:
-            slots = row["slot"][row["look"] != at.MISSING]
+            slots = row.values["slot"][row.values["look"] != at.MISSING]
             if not len(self._candidates) and (slots == at.STRAY).any():
                 self._candidates = np.zeros(at.CANDIDATES, at.CANDIDATE)
             revision = Revision(self._fields, self._evidence, self._tally)
-            added = revision.add(row, names, at.NEWCOMER, codes)
+            added = revision.add(row, at.NEWCOMER)
             revision.give_columns([*self._fields.table["number"][slots[slots >= 0]].tolist(), *added])
             self._adopt(*revision.finish())
 
-    def _revise(
-        self, reasons: int, row: np.ndarray, names: Iterable[Any], text: np.ndarray, codes: Any
-    ) -> tuple[int, ...]:
+    def _revise(self, reasons: int, row: Row) -> tuple[int, ...]:
         """Make the changes that a row has given the last evidence for. Returns the columns to clear."""
         for note in unrepeated_notes(self._fields, self._evidence) if reasons & at.NEVER_REPEATS else ():
             log.warning(note)
-        for note in misread_notes(row, names, text) if reasons & at.WARN else ():
+        for note in misread_notes(row.values, row.names, row.text) if reasons & at.WARN else ():
             log.warning(note)
         revision = Revision(self._fields, self._evidence, self._tally)
         revision.follow_kinds()
         revision.free_room(bool(reasons & at.TURNED_SPARSE))
-        revision.add(row, names, at.RECURRING, codes)
+        revision.add(row, at.RECURRING)
         self._adopt(*revision.finish())
         return tuple(revision.cleared)
 
@@ -279,46 +276,18 @@ class Reading:
         self._adopt(*revision.finish())
         return revision.cleared
 
-    def _mismatch(self, names: Iterable[Any]) -> str:
-        known = {str(f.name).lower(): f.name for f in self._fields.members[:200] if f.kind != at.IGNORE}
-        given = [str(name) for name, _ in zip(names, range(20), strict=False)]
-        for name in given:
-            if near := difflib.get_close_matches(name.lower(), known, 1, 0.5):
-                return (
-                    f"the row has none of the model's features; is {name!r} meant to be {known[near[0]]!r}?"
-                )
-        return f"the row has none of the model's features, such as {next(iter(known.values()))!r}"
-
-    def _shares_a_name(self, names: Iterable[Any]) -> bool:
-        """True also of a model that knows no name yet, or that takes sparse names."""
-        known = self._fields.texts_of_names
-        if not self._evidence["fits"].any() or self._tally[at.CROWDING] >= at.SPARSE:
-            return True
-        return any(str(name) in known or f"{name}." in known for name in names)
+    def _expects_names(self) -> bool:
+        return self._tally[at.CROWDING] < at.SPARSE and bool(np.count_nonzero(self._evidence["fits"]))
 
     def check_known(self, x: Any) -> None:
-        """Refuse a row that has names, but none that the model knows."""
-        if type(x) is dict and not self._fields.texts_of_names.isdisjoint(x):
-            return
-        if (flat := flatten(x, self._fields.ignored)) and not self._shares_a_name(flat):
-            raise InputError(self._mismatch(flat))
+        """Refuse a row that has names, but none that the model knows. A model of sparse names takes any."""
+        if self._expects_names():
+            check_names(self._fields, x)
 
     def check_fits(self, rows: Any) -> None:
-        """Refuse an array or frame that cannot be meant for these features, since all would look missing."""
-        known = self._fields
-        if isinstance(rows, np.ndarray):
-            if rows.ndim == 2 and rows.shape[1] < known.array_width:
-                names = [name for name in known.names if name is not None]
-                raise InputError(
-                    f"the array's {rows.shape[1]} columns do not cover the model's {len(names)} features "
-                    f"({names[0]!r} to {names[-1]!r}): pass a frame or dicts, or NaN for what is missing"
-                )
-        elif hasattr(rows, "columns"):
-            columns = (
-                getattr(rows, "column_names", None) if hasattr(type(rows), "column_names") else rows.columns
-            )
-            if not self._shares_a_name(columns):  # type: ignore[arg-type]
-                raise InputError(self._mismatch(columns).replace("the row", "the frame", 1))  # type: ignore[arg-type]
+        """Refuse an array or frame that cannot be meant for these features."""
+        if type(rows) is not list and self._expects_names():
+            check_columns(self._fields, rows)
 
     def copy(self) -> Self:
         twin = object.__new__(type(self))

@@ -1,39 +1,19 @@
 """Changing a reading's fields: new ones, new kinds, and room that is given back."""
 
 import logging
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
+from stream_ecos.rows.batches import Row
 from stream_ecos.rows.fields import KIND_NAMES, Field, Fields, shared
 from stream_ecos.rows.kernels import layout as at
 from stream_ecos.rows.kernels.evidence import is_abandoned, is_overturned
 from stream_ecos.rows.kernels.looks import kind_for
 from stream_ecos.rows.kinds import IDENTIFIERS
 from stream_ecos.rows.limits import MAX_COLUMNS
-
-log = logging.getLogger("stream_ecos.rows")
-
-
-def identifier_note(name: Hashable) -> str:
-    return f"{name!r} only tells rows apart, so it is no feature; give it a kind to use it"
-
-
-def unrepeated_notes(fields: Fields, evidence: np.ndarray) -> list[str]:
-    return [
-        f"{fields.members[number].name!r} hardly ever repeats and holds no words, so nothing is learned from it; "
-        "if it is an encoded number or vector, send it decoded, and if it is an id, ignore it"
-        for number in np.flatnonzero(evidence["freshness"] >= at.UNREPEATED)
-    ]
-
-
-def misread_notes(row: np.ndarray, names: Iterable[Any], text: np.ndarray) -> Iterator[str]:
-    for name, value in zip(names, row, strict=False):
-        if value["slot"] == at.MISREAD:
-            shown = text[value["start"] :][: min(value["size"], 40)].tobytes().decode(errors="ignore")
-            what = repr(shown) if shown else f"a {KIND_NAMES[kind_for.py_func(value['look'])]}"
-            yield f"{what} is not of the kind that {name!r} holds; such values are read as missing, and counted"
+from stream_ecos.rows.notes import doubt_about, identifier_note, log
 
 
 def _order(name: Hashable) -> tuple[int, Any]:
@@ -52,13 +32,16 @@ class Revision:
         self._width, self._declared = fields.width, fields.declared
         self.cleared: list[int] = []
 
-    def add(self, row: np.ndarray, names: Iterable[Any], mark: int, codes: Collection[Any]) -> list[int]:
+    def add(self, row: Row, mark: int) -> list[int]:
         """Give a field to each name of the row with that mark, while there is room. Returns their numbers."""
-        marked = zip(names, row["name"].tolist(), row["slot"].tolist(), row["look"].tolist(), strict=False)
-        new = {hashed: (name, look) for name, hashed, slot, look in marked if slot == mark}
+        names, marked = list(row.names), np.flatnonzero(row.values["slot"] == mark).tolist()
+        new = dict(zip(row.values["name"][marked].tolist(), marked, strict=True)).values()
         room, first = self._tally[at.ROOM], len(self._members)
-        for name, look in sorted(new.values(), key=lambda pair: _order(pair[0])):
-            field = self._new_field(name, look, name in codes)
+        for place in sorted(new, key=lambda place: _order(names[place])):
+            name, value = names[place], row.values[place]
+            field = self._new_field(name, int(value["look"]), name in row.codes)
+            if field.origin == at.INFERRED and (doubt := doubt_about(field.name, value, row.text)):
+                log.log(logging.INFO if field.kind == at.NUMBER else logging.WARNING, doubt)
             room -= field.kind != at.IGNORE
             if room < 0:
                 log.warning("%r is left out, since the model has as many features as it may", name)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_ecos.rows.spellings import MISSING_WORDS
+from stream_ecos.rows.spellings import LOCAL_DATE, MISSING_WORDS
 from stream_ecos.tables.errors import TableError
 
 Column: TypeAlias = pa.ChunkedArray
@@ -32,7 +32,6 @@ _DAYS += [day + year for year in ("%Y", "%y") for day in ("%d.%m.", "%d/%m/", "%
     "%m-%d-%Y",
 ]
 _DATES = [day + hour for day in _DAYS for hour in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")]
-_DATED = re.compile(r"\d{4}[./]\d\d?[./]|\d\d?[-./]\d\d?[-./]\d\d|\d\d?[- ][A-Za-z]{3}|[A-Za-z]{3,9} \d\d?,")
 _NOTHING = pa.scalar(None, pa.string())
 _SAMPLE = 64
 
@@ -131,7 +130,7 @@ class Spelling:
     def _as_dates(self, name: str, cells: Column, sample: list[str]) -> Column | None:
         if name in self._dates:
             return pc.strptime(cells, self._dates[name], "s", error_is_null=True)
-        if not sample or not _DATED.match(first := sample[len(sample) // 2]):
+        if not sample or not LOCAL_DATE.fullmatch(first := sample[len(sample) // 2]):
             return None
         readings = {}
         for form in _DATES:

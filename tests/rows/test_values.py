@@ -283,3 +283,19 @@ def test_a_refused_row_names_the_cause_and_changes_nothing(row, cause):
         with pytest.raises(InputError, match=cause):
             read(row)
     assert state(reading) == before
+
+
+@pytest.mark.parametrize(
+    ("row", "advice"),
+    [
+        ({"a": "19/01/2026"}, "like 2026-01-19"),
+        ({"a": "1,5"}, "like 1234.5"),
+        ({"order_date": 46041}, "spreadsheet"),
+        ({"ts_ms": 1790000000000}, "the kind time"),
+        ({"a": "1.2.3", "day": 19, "b": 1790000000}, None),
+    ],
+)
+def test_a_first_value_that_may_be_meant_as_another_kind_is_remarked_on(caplog, row, advice):
+    caplog.set_level("INFO", "stream_ecos.rows")
+    trained([row])
+    assert advice in caplog.text if advice else not caplog.text

@@ -183,7 +183,7 @@ def _wordiness(word: np.ndarray) -> int:
             spaced += previous <= _SPACE
             listed += (previous == _BAR) | (previous == _COMMA) | (previous == _SEMICOLON)
             ideographs += 0xE3 <= byte <= 0xE9
-        previous = int64(byte)
+        previous = _SPACE if previous == 0xC2 and byte == 0xA0 else int64(byte)  # a no-break space
     if spaced >= _TEXT_WORDS or ideographs >= _TEXT_IDEOGRAPHS:
         return TEXT
     return PHRASE if spaced + listed > 1 else CATEGORY
