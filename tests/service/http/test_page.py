@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from stream_ecos.service.metrics.labels import LabelHealth
 from stream_ecos.service.metrics.problems import ProblemKind
 from tests.conftest import require
 from tests.rig import wait_for
@@ -153,6 +154,18 @@ def test_each_problem_stands_in_full_at_the_top_of_a_phone(serve, page):
     expect(page.locator(".problem")).to_be_in_viewport(ratio=1)
 
 
+def test_labels_that_find_no_row_are_reported_with_their_likely_cause(serve_bench, page):
+    bench, server = serve_bench(model__per="key")
+    health = LabelHealth(bench.account, bench.monitor)
+    records = labelled(60)
+    bench.feed([{"id": record["id"], "features": record["features"]} for record in records], [b"k"] * 60)
+    bench.feed([{"id": record["id"], "label": record["label"]} for record in records])
+    health.review([bench.shard.join], now=True)
+    page.goto(server.url)
+    expect(page.locator("#problems")).to_contain_text("They have no key")
+    assert 'stream_ecos_problem{kind="labels_unjoined",reason="no_key"} 1.0' in server.ask("/metrics").text
+
+
 def test_a_refusal_says_what_to_do_whether_the_page_is_open_or_not(serve, page):
     page.goto(serve(listen="0.0.0.0:0").url)
     expect(page.locator("p")).to_contain_text("set http.token")
@@ -219,8 +232,16 @@ def test_every_verdict_can_be_reached_and_explains_itself(serve, page):
     server = serve()
     close = {"live": {"loss": 0.11141, "nodes": 5}, "challenger": {"loss": 0.11138, "nodes": 5}, "rows": 1500}
     server.monitor.events(None, [event("rejected", "no_better", **close)])
-    server.monitor.events(None, [event("failed", "timeout") for _ in range(30)])
+    mixed = {
+        "live": {"loss": 0.3, "error": 0.1, "nodes": 5},
+        "challenger": {"loss": 0.2, "error": 0.12, "nodes": 5},
+    }
+    server.monitor.events(None, [event("rejected", "no_better", **mixed)])
+    server.monitor.events(None, [event("failed", "timeout") for _ in range(29)])
     page.goto(server.url)
+    expect(page.locator("#decisions li").nth(29)).to_contain_text(
+        "more errors.loss 0.3 → 0.2, error 0.1 → 0.12"
+    )
     oldest = page.locator("#decisions li").nth(30)
     oldest.scroll_into_view_if_needed()
     expect(oldest).to_be_in_viewport()

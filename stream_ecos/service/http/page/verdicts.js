@@ -9,12 +9,16 @@ const TONES = { promoted: "good", confirmed: "good", rejected: "muted", failed: 
 
 function reasonFor({ kind, reason, details: { live, challenger, forgotten = [] } }) {
   if (kind === "rolled_back") return "The new model did worse on probation, so the former one is back.";
-  if (reason === "no_better" && challenger?.loss < live?.loss) return "Its loss was lower, but by too little to tell from chance.";
+  if (reason === "no_better" && live && challenger) {
+    const [loss, error] = ["loss", "error"].map((measure) => Math.sign(challenger[measure] - live[measure]));
+    if (loss * error < 0) return loss < 0 ? "Its loss was lower, but it made more errors." : "It made fewer errors, but its loss was higher.";
+    if (loss < 0 || error < 0) return "It did a little better, but by too little to tell from chance.";
+  }
   return {
-    better: "Its loss was lower by more than chance explains.",
-    smaller: "It has far fewer nodes, and its loss was not worse by more than optimiser.margin.",
-    worse: "Its loss was clearly higher.",
-    no_better: "Its loss was no lower.",
+    better: "It did better, by more than chance explains.",
+    smaller: "It has far fewer nodes, and did as well, to within optimiser.margin.",
+    worse: "It did clearly worse, in its loss or its errors.",
+    no_better: "It did no better.",
     unchanged: "The search found the parameters that are live already.",
     forgot_class: `It passed the trial, but had forgotten the class ${forgotten.join(", ")}.`,
     held_up: "The new model held up on probation, beside the former one.",
@@ -28,8 +32,11 @@ function reasonFor({ kind, reason, details: { live, challenger, forgotten = [] }
 function figures({ learned, details: { live, challenger, rows } }) {
   const parts = [`at row ${whole(learned)}`];
   if (live && challenger) {
+    // A regressor's loss is its error.
+    const measures = live.error === undefined || live.error === live.loss ? ["loss"] : ["loss", "error"];
+    const changes = measures.map((measure) => `${measure} ${apart(live[measure], challenger[measure]).join(" → ")}`);
     const trial = rows ? ` over ${plural(rows, "row")}` : "";
-    parts.unshift(`loss ${apart(live.loss, challenger.loss).join(" → ")}${trial}`, `nodes ${whole(live.nodes)} → ${whole(challenger.nodes)}`);
+    parts.unshift(changes.join(", ") + trial, `nodes ${whole(live.nodes)} → ${whole(challenger.nodes)}`);
   }
   return parts.join(" · ");
 }
