@@ -48,7 +48,7 @@ def check(settings: Settings) -> list[Finding]:
         if inspector := checks.inspector:
             outputs = (partial(inspector.output, name) for name in settings.kafka.outputs)
             findings += [_attempt(partial(checks.inputs, inspector)), _attempt(inspector.group)]
-            findings += map(_attempt, [*outputs, checks.sole_writer])
+            findings += [*map(_attempt, outputs), _attempt(checks.sole_writer)]
         if settings.registry.url:
             findings.append(_attempt(checks.registry))
         return [*findings, *map(_attempt, [checks.state, checks.model])]

@@ -279,6 +279,7 @@ class Loop:
     def _report(self) -> None:
         in_touch = self._broker.update(self._outbox)
         self._monitor.set_state("connecting" if not in_touch else "running" if self._reading else "standby")
+        self._shards.report_store(self._monitor.health)
         offsets, ends = self._shards.offsets, self._snapshot.ends
         self._monitor.set(
             lag=sum(max(0, ends[partition] - offset) for partition, offset in offsets.items()),

@@ -38,7 +38,8 @@ class LiveModel:
     )
 
     def __init__(self, model: Learner | Tuner) -> None:
-        self.tuner, self._model = (model, None) if isinstance(model, Tuner) else (None, model)
+        self.tuner = model if isinstance(model, Tuner) else None
+        self._model = None if isinstance(model, Tuner) else model
         self.touched = time.monotonic()
         self.saved = 0.0
         """When it was encoded. After a change of partitions, this tells a key's live model from its old one."""

@@ -80,9 +80,9 @@ class ModelStore:
     def _resident(self, key: Key) -> Versioned | None:
         found = [live for models in self.shards if (live := models.resident.get(key))]
         live = max(found, key=lambda live: live.touched, default=None)
-        return live and Versioned(key, live.model, live.version)
+        return Versioned(key, live.model, live.version) if live else None
 
     def _stored(self, key: Key) -> Versioned | None:
         found = [models.stored(key) for models in self.shards if key in models.keys]
         live = max(found, key=lambda live: live.saved, default=None)
-        return live and Versioned(key, live.model, live.version)
+        return Versioned(key, live.model, live.version) if live else None

@@ -123,4 +123,4 @@ def _split(value: Rows | LateLabels, records: int) -> Iterator[Rows | LateLabels
     count = len(value.ids)
     for start in range(min(records + 1, count)):
         part = value.take(slice(start, start + 1 if start < records else count))
-        yield part if part.labels.count(None) < len(part.ids) else replace(part, label_type=None)
+        yield part if any(label is not None for label in part.labels) else replace(part, label_type=None)

@@ -9,6 +9,8 @@ from functools import partial
 
 from stream_ecos.service.background import in_background
 from stream_ecos.service.checkpoints.store import StateError
+from stream_ecos.service.metrics.health import Health
+from stream_ecos.service.metrics.problems import ProblemKind
 from stream_ecos.service.metrics.text import key_text
 from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.settings import Settings
@@ -17,7 +19,8 @@ from stream_ecos.service.shards.shard import Shard
 from stream_ecos.service.stages import Key, Partition
 
 log = logging.getLogger(__name__)
-_PACK_SECONDS = 0.01
+_PACK_SECONDS = 0.01, 1.0
+_HANGING_SECONDS = 60
 
 
 class OwnedShards:
@@ -28,6 +31,7 @@ class OwnedShards:
         self._directory = KeyDirectory(settings.checkpoint.state)
         self._looking: Future[None] | None = None
         self._looked_at = -math.inf
+        self._turned_at = time.monotonic()
 
     def __iter__(self) -> Iterator[Shard]:
         return iter(list(self.by_number.values()))
@@ -57,20 +61,41 @@ class OwnedShards:
         """How long the oldest record that no checkpoint holds has waited, in any shard."""
         return max((shard.unsaved_seconds for shard in self), default=0.0)
 
+    def report_store(self, health: Health) -> None:
+        now = time.monotonic()
+        writing = (
+            shard
+            for shard in self
+            if shard.draft and shard.draft.writing and now - shard.draft.began > _HANGING_SECONDS
+        )
+        if slow := next(writing, None):
+            health.report(
+                ProblemKind.STATE_STORE,
+                f"A checkpoint in {slow.checkpoints.folder.location} has been under way for more than a minute.",
+                "Look at the disk or the object store. Learning goes on, but a crash would repeat all since the last "
+                "checkpoint.",
+            )
+        else:
+            health.clear(ProblemKind.STATE_STORE)
+
     def checkpoint(
         self, queued: int, confirmed: int, commit: Callable[[Mapping[Partition, int]], None], now: bool
     ) -> None:
         """Take each checkpoint under way a step further, and begin those that are due, or all if `now`.
 
-        `queued` and `confirmed` count outputs. A finished checkpoint's offsets go to `commit`.
+        `queued` and `confirmed` count outputs. A finished checkpoint's offsets go to `commit`. Copying models
+        may take as long as the loop has just spent on records, so that a checkpoint keeps up with long polls.
         """
+        least, most = _PACK_SECONDS
+        seconds = min(max(least, time.monotonic() - self._turned_at), most)
         for shard in sorted(self, key=lambda shard: shard.checkpointed_at):
             if not shard.draft and shard.changed and (now or self._due(shard)):
                 shard.begin_checkpoint(queued)
-            if shard.continue_checkpoint(confirmed, _PACK_SECONDS):
+            if shard.continue_checkpoint(confirmed, seconds):
                 commit(shard.saved)
         if time.monotonic() - self._looked_at >= max(1, self._settings.checkpoint.every_seconds):
             self.look_around()
+        self._turned_at = time.monotonic()
 
     def _due(self, shard: Shard) -> bool:
         """One shard at a time holds a second copy of its changed models, until the write begins."""
@@ -94,7 +119,7 @@ class OwnedShards:
             return log.warning("Cannot see which keys the other partitions have: %s", error)
         for shard in self:
             keys, homes = shard.pipeline.keys, self._directory.homes([*shard.models.keys])
-            disowned = {
+            disowned: dict[Key, int] = {
                 key: home for key, home in homes.items() if key is not None and home < (shard.partition or 0)
             }
             for key in disowned.keys() - keys.disowned.keys():

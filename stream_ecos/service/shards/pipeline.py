@@ -162,7 +162,8 @@ class Pipeline:
         """Labels that had waited for these rows are dead-lettered alone. Then the rows are to be tried without."""
         rows = refused.batch
         if not rows.early or not any(rows.early):
-            return self._dead_letter(Rejected(rows.messages[0], refused.reason, refused.detail))
+            self._dead_letter(Rejected(rows.messages[0], refused.reason, refused.detail))
+            return None
         for position in (position for position, early in enumerate(rows.early) if early):
             self._dead_letter(self._join.refuse_early(rows, position, refused.reason, refused.detail))
         labels = [None if early else label for label, early in zip(rows.labels, rows.early, strict=True)]

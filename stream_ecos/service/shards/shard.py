@@ -73,6 +73,9 @@ class Shard:
         self._manifest = copy.deepcopy(manifest)
         apply_settings(self._manifest, settings, context.accepted)
         self._moved = self._manifest != manifest
+        if not manifest.segments and not self._manifest.shape.label_type:
+            classified = settings.model.task.has_classes
+            self._manifest.shape.label_type = label_type_of(context.first_model) if classified else "number"
         if manifest.latest is None:
             self._manifest.latest = round(1000 * manifest.written)
         self._snapshot: TopicsSnapshot | None = None
@@ -134,10 +137,7 @@ class Shard:
             problem = str(error)
         if problem:
             demand_fresh_start(context.accepted, problem)
-        manifest = Manifest.first(settings)
-        known = label_type_of(context.first_model) if settings.model.task.has_classes else "number"
-        manifest.shape.label_type = settings.records.label_type or known
-        return cls(partition, checkpoints, manifest, context)
+        return cls(partition, checkpoints, Manifest.first(settings), context)
 
     @property
     def offsets(self) -> dict[Partition, int]:
