@@ -41,7 +41,8 @@ class _SECoS(BaseEstimator):
     def __init__(self, *args: Any, **parameters: Any) -> None:
         bound = _SIGNATURE.bind(self, *args, **parameters)
         bound.apply_defaults()
-        vars(self).update(list(bound.arguments.items())[1:])
+        for name, value in list(bound.arguments.items())[1:]:
+            setattr(self, name, value)
 
     __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
 

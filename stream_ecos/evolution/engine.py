@@ -4,10 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, Self, TypeVar
 
-from stream_ecos.learners.breeding import Generation, Progress
 from stream_ecos.machine import usable_cores
-
-__all__ = ["Evaluator", "Generation", "Progress"]
 
 Genome = TypeVar("Genome")
 Score = TypeVar("Score")

@@ -8,8 +8,9 @@ from river.utils import dataframe
 
 from stream_ecos.learners.answers import PLAIN, Answer, Answers
 from stream_ecos.learners.classes import MAX_CLASSES, Numbering, decoded
-from stream_ecos.learners.estimator import Estimator, Part
+from stream_ecos.learners.estimator import Estimator
 from stream_ecos.learners.examples import Outputs
+from stream_ecos.learners.feeder import Part
 from stream_ecos.learners.tasks import CLASSIFY
 
 

@@ -275,7 +275,7 @@ class _SelfOptimising(base.Estimator):
 
 
 class SelfOptimisingClassifier(_SelfOptimising, base.Classifier):
-    """A SECoS classifier that re-optimises its own parameters and size as it learns.
+    """A SECoS classifier that re-optimises its own parameters as it learns.
 
     Now and then a call to `learn_one` takes a second or so, to run the genetic algorithm on the latest window.
     The winner replaces the live model only if it holds up on rows that neither has seen. If rows are predicted

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from stream_ecos.evolution.engine import usable_cores
+from stream_ecos.machine import usable_cores
 from stream_ecos.service.background import in_background
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.metrics.text import key_text

@@ -8,7 +8,7 @@ from multiprocessing import Pipe
 from typing import Any
 
 from stream_ecos.errors import StreamEcosError
-from stream_ecos.evolution.engine import Progress
+from stream_ecos.learners.breeding import Progress
 
 
 class JobFailed(StreamEcosError):
