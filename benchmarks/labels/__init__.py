@@ -1,0 +1,1 @@
+"""Late labels on Apache Kafka."""
