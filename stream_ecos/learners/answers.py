@@ -22,6 +22,8 @@ class AnswerOptions:
 
 
 PLAIN = AnswerOptions()
+ONE_CLASS = "one_class"
+"""An extra that is 1 for the answers that were given while the model knew one class."""
 
 Answer = tuple[Any, list[Any], list[float], dict[str, float] | None]
 """`Answers` for one row: the prediction, the classes (do not change them), their probabilities, and the extras."""

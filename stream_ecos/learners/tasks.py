@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_ecos.errors import InputError
 from stream_ecos.learners import scores
-from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers
+from stream_ecos.learners.answers import ONE_CLASS, PLAIN, AnswerOptions, Answers
 
 Label = str | int | float | bool
 
@@ -138,11 +138,18 @@ class Classify(Task):
         return replace(answers, predictions=predictions)
 
     def columns(self, answers: Answers, options: AnswerOptions = PLAIN) -> dict[str, list[Any]]:
-        """`confidence` is the probability of the prediction, and `probabilities` maps classes to theirs."""
+        """`confidence` is the probability of the prediction, and `probabilities` maps classes to theirs.
+
+        A model that knows one class is certain only because it knows no other, so it gives none of these.
+        """
         decided, probabilities = self.decided(answers, options), answers.probabilities
         best = probabilities.max(axis=1, initial=0)
         confidence = best if decided is answers else answers.probability_of(decided.predictions)
         columns = super().columns(decided, options)
+        one_class = columns.pop(ONE_CLASS, None)
+        if one_class or len(answers.classes) == 1:
+            given = np.array([not flag for flag in one_class or [True] * len(best)], bool)
+            best, confidence, probabilities = best * given, confidence * given, probabilities * given[:, None]
         columns["confidence"] = [probability or None for probability in confidence.tolist()]
         if options.positive is not None:
             given = answers.probability_of([options.positive] * len(best))

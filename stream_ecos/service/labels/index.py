@@ -36,7 +36,7 @@ class Limits(NamedTuple):
     @classmethod
     def of(cls, disk_bytes: float, memory_bytes: float) -> "Limits":
         entries = max(int(memory_bytes / BYTES_PER_ID), 8)
-        remembered = min(entries // 3, int(disk_bytes / 2 / ENTRY.itemsize))
+        remembered = min(entries // 3, int(disk_bytes / 4 / ENTRY.itemsize))
         return cls(max(int(disk_bytes / COST_UNIT), 1), entries * 7 // 8, remembered, entries)
 
 

@@ -73,7 +73,12 @@ class LabelHealth:
         )
         self._account.waiting_rows, self._account.early_labels = sum(join.room.rows for join in joins), early
         recent = self._recent_events()
-        problems = [*self._unjoined(), *self._stopped(joins, recent), *self._rows(recent), *self._model()]
+        problems = [
+            *self._unjoined(recent),
+            *self._stopped(joins, recent),
+            *self._rows(recent),
+            *self._model(),
+        ]
         found = {problem.kind: problem for problem in problems if self._settings.model.task.supervised}
         self._monitor.health.clear(*(kind for kind in _KINDS if kind not in found))
         for kind, problem in found.items():
@@ -91,7 +96,7 @@ class LabelHealth:
             events.popleft()
         return totals - events[0][1]
 
-    def _unjoined(self) -> Iterator[Problem]:
+    def _unjoined(self, recent: Counter[str]) -> Iterator[Problem]:
         account, labels = self._account, self._labels
         totals = Counter(no_row=account.early_labels - account.keyless_labels, no_key=account.keyless_labels)
         for reason, count in account.dead_letters.items():
@@ -103,6 +108,8 @@ class LabelHealth:
         count, unjoined = account.late_labels - labels[0][0], totals - labels[0][1]
         if count >= FEWEST_LABELS and 2 * unjoined.total() > count:
             reason = unjoined.most_common(1)[0][0]
+            if reason == "no_row" and recent["dropped"]:  # there is not room to remember every dropped row
+                reason = "row_dropped"
             wait = "labels.wait_seconds" if self._settings.labels.wait_seconds else "labels.horizon_seconds"
             why, cure = (
                 text.format(lateness=_span(account.lateness_seconds), wait=wait) for text in _UNJOINED[reason]

@@ -1,14 +1,15 @@
 """What the serve-and-learn stage hands on, and how the answers of many models become one value."""
 
+import dataclasses
 from collections.abc import Sequence
 from itertools import chain
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from stream_ecos.errors import InputError
-from stream_ecos.learners.answers import Answer, Answers, joined
+from stream_ecos.learners.answers import ONE_CLASS, Answer, Answers, joined
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.stages import Key, Matched, Receipt, Rows
 from stream_ecos.tuning.tickets import Ticket
@@ -77,6 +78,26 @@ def stacked(singles: list[Answer]) -> Answers:
     names = dict.fromkeys(chain.from_iterable(filter(None, extras)))
     more = {name: np.array([(one or {}).get(name) for one in extras], np.float64) for name in names}
     return Answers(list(predictions), probabilities, list(numbers), extras=more or None)
+
+
+def rows_of_one_class(classes: list[Any], rows: Rows) -> int:
+    """How many of the rows a model with these classes will answer before it has learned a second."""
+    known = set(classes[:2])
+    for position, label in enumerate(rows.labels):
+        if len(known) > 1:
+            return position
+        if label is not None and (rows.weights is None or rows.weights[position] > 0):
+            known.add(label)
+    return len(rows.labels)
+
+
+def of_one_class(answers: Answers, positions: Sequence[int]) -> Answers:
+    """The same, with these marked as given by a model that knew one class. They are published with no confidence."""
+    if not positions or not answers.classes:
+        return answers
+    marks = np.zeros(len(answers.predictions))
+    marks[positions] = 1
+    return dataclasses.replace(answers, extras=(answers.extras or {}) | {ONE_CLASS: marks})
 
 
 def gathered(batch: Batch, keys: list[Key], parts: list[Part]) -> Answered[Batch]:

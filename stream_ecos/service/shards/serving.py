@@ -14,7 +14,17 @@ from stream_ecos.service.models.live import LiveModel
 from stream_ecos.service.models.shard import ShardModels
 from stream_ecos.service.reasons import Reason, Rejection
 from stream_ecos.service.settings import Settings
-from stream_ecos.service.shards.answered import Answered, Batch, Part, Refused, gathered, stacked, tickets_in
+from stream_ecos.service.shards.answered import (
+    Answered,
+    Batch,
+    Part,
+    Refused,
+    gathered,
+    of_one_class,
+    rows_of_one_class,
+    stacked,
+    tickets_in,
+)
 from stream_ecos.service.stages import Key, Matched, Rows, take
 from stream_ecos.tuning.tickets import Served, Ticket, as_served
 
@@ -125,9 +135,10 @@ class Serving:
                 yield Part(positions, answers, version, tickets)
 
     def _serve(self, live: LiveModel, rows: Rows, with_tickets: bool) -> tuple[Answers, list[Ticket]]:
+        unsure = rows_of_one_class(live.model.classes, rows) if self._task.has_classes else 0
         served = live.serve(rows.values, rows.labels, self._groups(rows), rows.weights, self.options)
         answers = Answers(served.predictions, served.probabilities, served.classes, extras=served.extras)
-        return answers, served.tickets() if with_tickets else []
+        return of_one_class(answers, range(unsure)), served.tickets() if with_tickets else []
 
     def _learn_late(self, live: LiveModel, matched: Matched) -> tuple[Answers, list[Ticket]]:
         tickets, groups = tickets_in(matched.receipts), self._groups(matched)
@@ -141,10 +152,13 @@ class Serving:
     ) -> Iterator[Part | Refused[Rows]]:
         singles: list[Answer] = []
         learned: list[int] = []
+        unsure: list[int] = []
 
         def step(model: Learner, position: int, label: Any, weight: float) -> None:
-            before = model.n_learned if with_tickets else 0
+            before, one_class = model.n_learned if with_tickets else 0, len(model.classes) < 2
             singles.append(model.serve_one(rows.values[position], label, weight, self.options))
+            if one_class:
+                unsure.append(len(learned))
             learned.append(before)
 
         if taken := (yield from self._singly(rows, keys, positions, step)):
@@ -155,7 +169,7 @@ class Serving:
                 learned=learned,
                 positive=self.options.positive,
             )
-            yield Part(taken, answers, 0, served.tickets() if with_tickets else [])
+            yield Part(taken, of_one_class(answers, unsure), 0, served.tickets() if with_tickets else [])
 
     def _learn_singly(
         self, matched: Matched, keys: list[Key], positions: Sequence[int]

@@ -7,7 +7,7 @@ import pytest
 
 from stream_ecos.service.settings import SettingsError
 from tests.service.labels.samples import bench_in, label, reasons, row
-from tests.service.samples import fingerprint, labelled, settings_for
+from tests.service.samples import Bench, fingerprint, labelled, settings_for
 
 WAITING = {"labels__default": "no", "labels__wait_seconds": 10}
 
@@ -81,3 +81,13 @@ def test_a_held_label_is_learned_though_the_default_is_then_taken_away(tmp_path)
 def test_a_default_needs_its_wait():
     with pytest.raises(SettingsError, match="go together"):
         settings_for(labels__default=False)
+
+
+@pytest.mark.parametrize("per", ["topic", "key"])
+def test_a_model_that_knows_one_class_gives_no_confidence(tmp_path, per):
+    records = [row(None, i) | {"label": name} for i, name in enumerate("aaaabab")]
+    bench = Bench(tmp_path, model__per=per, answers__positive="a").feed(records, [b"k"] * 7)
+    answers = list(map(json.loads, bench.answers))
+    assert [answer["prediction"] for answer in answers[:5]] == [None, *"aaaa"]
+    for field in ("confidence", "probability"):
+        assert [answer[field] is None for answer in answers] == [True] * 5 + [False] * 2

@@ -66,7 +66,8 @@ def test_the_disk_stays_bounded_under_overload_and_all_is_joined_when_it_ends(tm
     each_turn = np.diff(learned)
     assert 0.35 * 500 < each_turn[:20].min() <= each_turn[:20].max() < 0.65 * 500
     assert each_turn[-5:].tolist() == [50] * 5
-    assert set(reasons(bench)) == {"row_dropped"}
+    assert set(reasons(bench)) <= {"row_dropped", "no_row"}
+    assert learned[-1] + len(bench.dead_letters) + bench.shard.join.room.early_labels == 30 * 500 + 10 * 50
 
 
 def test_the_index_is_compacted_while_a_checkpoint_is_under_way(tmp_path):

@@ -54,6 +54,14 @@ def test_a_classifier(serve_bench, per, delay):
     bench, server = serve_bench(model__per=per, **options)
     records = [record | {"label": "rare" if record["label"] == "a" else "usual"} for record in labelled(ROWS)]
     answers = published(bench, records, delay)
+    for (
+        answer
+    ) in answers:  # while a model knows one class it publishes no probability, but is scored as certain
+        if answer["prediction"] and not answer["probabilities"]:
+            answer |= {
+                "probabilities": {answer["prediction"]: 1},
+                "probability": answer["prediction"] == "rare",
+            }
     labels, predictions = column(answers, "label"), column(answers, "prediction", "none")
     truth, given = labels == "rare", column(answers, "probability", 0.0)
     to_label = [(answer["probabilities"] or {}).get(answer["label"], 0) for answer in answers]

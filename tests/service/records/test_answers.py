@@ -47,7 +47,7 @@ def test_the_likeliest_classes_are_given_in_order_and_named_as_json_would(tmp_pa
     (best, share), (_, second) = last["probabilities"].items()
     assert (best, share) == (last["prediction"], last["confidence"]) and second <= share
     flags = answers(tmp_path / "two", payments(300), answers__probabilities=5)
-    assert {name for answer in flags[1:] for name in answer["probabilities"]} == {"true", "false"}
+    assert {name for answer in flags for name in answer["probabilities"] or ()} == {"true", "false"}
 
 
 @pytest.mark.parametrize("learner", ["secos", "secos-regressor"])
