@@ -58,10 +58,13 @@ class Tuners(dict):
     @contextmanager
     def reading(self, key, *, briefly):
         with self.lock:
-            yield Versioned(key, self[key].model, self[key].version) if key in self else None
+            yield self._versioned(key) if key in self else None
 
     def featured(self):
-        return next((Versioned(key, tuner.model, tuner.version) for key, tuner in self.items()), None)
+        return next(map(self._versioned, self), None)
+
+    def _versioned(self, key):
+        return Versioned(key, self[key].model, self[key].version, self[key].importances)
 
     def totals(self):
         return Totals(len(self), len(self), sum(map(self.nodes_of, list(self))))

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
@@ -19,7 +20,7 @@ _TARGET_BANDS = 8
 _SHRINKAGE = 0.05
 
 
-def describe(model: Learner) -> dict[str, Any]:
+def describe(model: Learner, importances: Mapping[str, float]) -> dict[str, Any]:
     relevances = model.feature_relevances
     ranked = heapq.nlargest(MAP_FEATURES, relevances.items(), key=lambda item: item[1])
     return {
@@ -31,6 +32,7 @@ def describe(model: Learner) -> dict[str, Any]:
         "kinds": [
             (short_name(name), kind) for name, kind in islice(model.feature_kinds.items(), SHOWN_KINDS)
         ],
+        "importances": [(short_name(name), rise) for name, rise in importances.items()],
         "relevances": [(short_name(name), value) for name, value in ranked[:SHOWN_RELEVANCES]],
         "map": _node_map(model, dict(ranked)) if model.n_nodes else None,
     }

@@ -71,7 +71,7 @@ class Routes:
         with model_of(self._monitor, key, briefly=False) as found:
             names = {"key": key_text(found.key), "query": key_query(found.key), "version": found.version}
             scores = self._monitor.key_scores.summary(found.key)
-            return Reply.json({**names, "scores": scores, **describe(found.model)})
+            return Reply.json({**names, "scores": scores, **describe(found.model, found.importances)})
 
     def _default_key(self) -> Key:
         """That of the featured model or, while none is in memory, the worst."""

@@ -68,6 +68,10 @@ class LiveModel:
     def decisions(self) -> list[dict[str, Any]]:
         return list(self.tuner.decisions) if self.tuner else []
 
+    @property
+    def importances(self) -> dict[str, float]:
+        return self.tuner.importances if self.tuner else {}
+
     def give_tuner(self, settings: TuningSettings) -> None:
         self.tuner, self._model = Tuner(self.model, settings), None
 

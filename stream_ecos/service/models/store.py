@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from stream_ecos.service.models.shard import ShardModels
 from stream_ecos.service.models.view import NODE_CHANGES, Busy, Totals, Versioned
@@ -55,7 +56,7 @@ class ModelStore:
             if found and briefly:
                 yield found
                 return
-            found = found and Versioned(key, found.model.copy(), found.version)
+            found = found and replace(found, model=found.model.copy())
         finally:
             self.lock.release()
         yield found or self._stored(key)
@@ -80,9 +81,9 @@ class ModelStore:
     def _resident(self, key: Key) -> Versioned | None:
         found = [live for models in self.shards if (live := models.resident.get(key))]
         live = max(found, key=lambda live: live.touched, default=None)
-        return Versioned(key, live.model, live.version) if live else None
+        return Versioned(key, live.model, live.version, live.importances) if live else None
 
     def _stored(self, key: Key) -> Versioned | None:
         found = [models.stored(key) for models in self.shards if key in models.keys]
         live = max(found, key=lambda live: live.saved, default=None)
-        return Versioned(key, live.model, live.version) if live else None
+        return Versioned(key, live.model, live.version, live.importances) if live else None

@@ -1,5 +1,6 @@
 """What metrics and HTTP may see of the live models. Any thread may ask."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -21,6 +22,8 @@ class Versioned:
     model: Learner
     version: int
     """It goes up whenever the optimiser replaces the model."""
+    importances: Mapping[str, float]
+    """As `Tuner.importances`."""
 
 
 @dataclass(frozen=True, slots=True)

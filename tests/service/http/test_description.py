@@ -10,7 +10,7 @@ def test_the_map_parts_classes_that_noise_would_hide():
     labels = random.integers(2, size=4000)
     rows = random.normal(size=(4000, 20))
     rows[:, 7] += 6 * labels
-    picture = describe(SECoSClassifier.from_prototypes(rows, labels))
+    picture = describe(SECoSClassifier.from_prototypes(rows, labels), {})
     x, values = np.array(picture["map"]["x"]), np.array(picture["map"]["values"])
     assert len(x) <= MAP_NODES < picture["nodes"]
     assert abs(np.corrcoef(x, values == "1")[0, 1]) > 0.9
@@ -29,9 +29,9 @@ def test_the_map_parts_classes_that_noise_would_hide():
 def test_odd_models_get_a_finite_map(learner, rows):
     model = learner()
     model.learn(rows, [i % 3 for i in range(len(rows))])
-    places = describe(model)["map"]
+    places = describe(model, {})["map"]
     assert len(places["x"]) == model.n_nodes and np.isfinite([places["x"], places["y"]]).all()
 
 
 def test_a_model_that_has_learned_nothing_has_no_map():
-    assert describe(SECoSClassifier())["map"] is None
+    assert describe(SECoSClassifier(), {})["map"] is None

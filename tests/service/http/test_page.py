@@ -219,6 +219,26 @@ def test_a_regressors_page_opens_with_the_token_and_keeps_its_numbers_apart(serv
     expect(page.locator("#recall-card")).to_be_hidden()
 
 
+def test_importance_is_shown_once_a_search_has_measured_it(serve_bench, page):
+    search = {"optimiser__population": 4, "optimiser__generations": 1, "optimiser__window_rows": 600}
+    bench, server = serve_bench(optimiser__enabled=True, **search)
+    rows = np.random.default_rng(0).random((1300, 2)).tolist()
+    records = [
+        {"features": {FEATURE: telling, "noise": noise}, "label": telling > 0.5} for telling, noise in rows
+    ]
+    bench.feed(records[:700])
+    page.goto(server.url)
+    expect(page.locator("#importances")).to_contain_text("has had none yet")
+    live = bench.shard.models.get(None)
+    live.give_tuner(bench.settings.optimiser)
+    live.tuner.open_window(0)
+    bench.feed(records[700:])
+    live.tuner.finish_job(live.tuner.take_job(1e9).run(1))
+    expect(page.locator("#importances > div").first).to_contain_text(
+        f"{FEATURE}+{live.importances[FEATURE]:.1%}"
+    )
+
+
 def test_the_weakest_class_is_shown_however_many_there_are(serve, page):
     server = serve()
     for _ in range(4):

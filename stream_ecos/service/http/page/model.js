@@ -1,10 +1,11 @@
 // One model: its own scores, its nodes, its fields and its parameters.
 
 import { $, bars, chip, empty, html, pill, show } from "./dom.js";
-import { number, percent, plural, whole } from "./format.js";
+import { number, plural, whole } from "./format.js";
 import { nodeMap } from "./map.js";
 
-const SHOWN_FIELDS = 10;
+// Rises this small are mostly noise, so they never fill a bar.
+const LEAST_SCALE = 0.05;
 
 function ownScores(task, scores) {
   if (!scores?.rows) return ["No row of this key has been scored yet."];
@@ -12,11 +13,18 @@ function ownScores(task, scores) {
   return [`${figures.join(" · ")}, over its last ${plural(scores.rows, "row")}. `, scores.bad && pill("doing badly", "bad")];
 }
 
-function showFields({ importances = [], kinds, features, fields }) {
-  const top = importances.slice(0, SHOWN_FIELDS);
-  const rows = bars(top.map(([name, share]) => [name, share / (top[0][1] || 1), percent(share)]), "size");
-  show($("importances"), ...(rows.length ? rows : [empty("None to show yet.")]));
-  show($("importance-note"), rows.length > 0 && `top ${rows.length} of ${whole(features)}`);
+function showImportances(importances, optimiserEnabled) {
+  const signed = (rise) => `${rise < 0 ? "−" : "+"}${(100 * Math.abs(rise)).toFixed(1)}%`;
+  const most = Math.max(LEAST_SCALE, importances[0]?.[1]);
+  const rows = bars(importances.map(([name, rise]) => [name, rise / most, signed(rise)]), "size");
+  const none = optimiserEnabled
+    ? "It is measured with each search of the genetic algorithm, and this model has had none yet."
+    : "It is measured with each search of the genetic algorithm, which is switched off.";
+  show($("importances"), ...(rows.length ? rows : [empty(none)]));
+  show($("importance-note"), rows.length > 0 && `${whole(rows.length)} measured`);
+}
+
+function showKinds({ kinds, fields }) {
   const groups = [...Map.groupBy(kinds, ([, kind]) => kind)].map(([kind, named]) =>
     html("div", { "data-id": kind }, html("h3", "", `${kind} (${whole(named.length)})`),
       html("div", "chips", ...named.map(([name]) => html("span", "", name)))));
@@ -24,7 +32,7 @@ function showFields({ importances = [], kinds, features, fields }) {
   show($("kinds"), ...(groups.length ? groups : [empty("None to show yet.")]), more);
 }
 
-export function showModel(task, perKey, model) {
+export function showModel(task, { per_key: perKey, optimiser_enabled: optimiserEnabled }, model) {
   const { error, parameters = {} } = model;
   show($("model-title"), !perKey ? "The model" : error ? "One key's model" : `The model of ${model.key ?? "records without a key"}`);
   show($("model-note"), ...(error ? [`There is nothing to show: ${error}.`] : perKey ? ownScores(task, model.scores) : []));
@@ -32,7 +40,8 @@ export function showModel(task, perKey, model) {
   if (error) return;
   show($("map-note"), `${plural(model.nodes, "node")}, version ${model.version}`);
   nodeMap($("map"), $("map-legend"), model.map);
-  showFields(model);
+  showImportances(model.importances, optimiserEnabled);
+  showKinds(model);
   const shown = (value) => (typeof value === "object" ? JSON.stringify(value) : typeof value === "number" ? number(value) : String(value));
   show($("parameters"), ...Object.entries(parameters).filter(([, value]) => value !== null).map(([name, value]) => chip(name, shown(value))));
 }

@@ -43,7 +43,7 @@ function draw() {
 }
 
 function drawModel() {
-  if (seen.model) showModel(TASKS[seen.status.task], seen.status.per_key, seen.model);
+  if (seen.model) showModel(TASKS[seen.status.task], seen.status, seen.model);
 }
 
 async function refreshStatus() {
