@@ -6,9 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
-
-from fsspec.core import split_protocol
 
 from stream_ecos.errors import StreamEcosError
 from stream_ecos.service.checkpoints.history import shards_in
@@ -21,6 +18,7 @@ from stream_ecos.service.kafka.membership import demand_equal_partitions
 from stream_ecos.service.kafka.snapshot import TopicsSnapshot
 from stream_ecos.service.models.learners import first_model
 from stream_ecos.service.records.documents import open_registry
+from stream_ecos.service.scratch import local_path
 from stream_ecos.service.settings import Accept, Settings
 from stream_ecos.service.shards.output_claim import check_output
 from stream_ecos.service.shards.resuming import (
@@ -126,9 +124,7 @@ def _saved_positions(location: str, snapshot: TopicsSnapshot) -> dict[Partition,
 
 def _try_writing(location: str) -> None:
     """Write a file and remove it. A local folder that is still to be made is tried where it would be."""
-    protocol, path = split_protocol(location)
-    if protocol in (None, "file"):
-        local = Path(path).expanduser().absolute()
+    if local := local_path(location):
         location = str(next(folder for folder in (local, *local.parents) if folder.exists()))
     folder, name = Folder(location), f"{uuid.uuid4()}.check"
     folder.write(name, [b"\n"])

@@ -26,6 +26,7 @@ from stream_ecos.service.models.learners import first_model, warm_up
 from stream_ecos.service.models.store import ModelStore
 from stream_ecos.service.process import demand_supported_system, tune_interpreter, use_one_arena
 from stream_ecos.service.records.decoder import Decoder
+from stream_ecos.service.scratch import fall_back_on
 from stream_ecos.service.settings import Accept, Settings
 from stream_ecos.service.shards.output_claim import claim_output
 from stream_ecos.service.shards.owned import OwnedShards
@@ -55,6 +56,7 @@ def run(
     own_process = stop is None
     if own_process:
         use_one_arena()
+        fall_back_on(settings.checkpoint.state)
     stop = stop or _stop_on_signals()
     monitor, store = monitor or Monitor(settings), ModelStore(settings.model.max_megabytes)
     monitor.models = store

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import itertools
-import os
 import platform
 import sys
 import time
@@ -17,7 +16,7 @@ _M_ARENA_MAX = -8
 
 def demand_supported_system() -> None:
     """Checkpoints rely on syncing a folder, and a clean stop on SIGTERM."""
-    if os.name != "posix":
+    if platform.system() == "Windows":
         raise StreamEcosError(f"the daemon does not run on {platform.system()}: use Linux, WSL or the image")
 
 

@@ -205,6 +205,10 @@ class BulkSender:
         self._split = self._accumulator.split_and_reenqueue
         self._accumulator.split_and_reenqueue = self._split_with_futures
 
+    def led_partitions(self, topic: str) -> list[int]:
+        """Those that have a leader, as far as the producer knows."""
+        return sorted(self._producer._metadata.available_partitions_for_topic(topic) or ())
+
     def send(self, partition: Partition, keys: list[Key], values: list[bytes]) -> Deliveries:
         """Send all the records, or raise as `KafkaProducer.send` does and send none."""
         partition, stamp = TopicPartition(*partition), round(time.time() * 1000)

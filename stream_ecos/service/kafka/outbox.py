@@ -116,6 +116,12 @@ class Outbox:
             keys = [_place(message) if message.key is None else message.key for message in run.messages]
         partition = run.messages[0].partition % topic.partitions
         try:
+            if keys.count(None) == len(
+                keys
+            ):  # as in Kafka's own producer, they avoid a partition with no leader
+                self._producer.partitions_for(name)
+                if (led := self._bulk.led_partitions(name)) and partition not in led:
+                    partition = led[partition % len(led)]
             if run.rejection:
                 run.deliveries = {0: self._send_dead_letter(run, keys[0], partition)}
             else:

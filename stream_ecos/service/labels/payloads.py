@@ -14,6 +14,7 @@ from typing import IO
 import numpy as np
 
 from stream_ecos.service.checkpoints.store import Damaged, File, StateError
+from stream_ecos.service.scratch import scratch_file
 
 _BLOCK = 4 * 2**20
 _END = 2**62
@@ -25,15 +26,14 @@ def using_disk() -> Iterator[None]:
         yield
     except OSError as error:
         raise StateError(
-            f"cannot keep the rows that wait for labels: {error}. They pass through {tempfile.gettempdir()}: make "
-            "room there, or set TMPDIR. The last checkpoint is intact"
+            f"cannot keep the rows that wait for labels: {error}. They pass through "
+            f"{tempfile.tempdir or 'memory'}: make room there, or set TMPDIR. The last checkpoint is intact"
         ) from error
 
 
 def temporary_file() -> IO[bytes]:
-    """It has no name, so not even a kill leaves it behind."""
     with using_disk():
-        return tempfile.TemporaryFile()
+        return scratch_file()
 
 
 def blocks(source: IO[bytes]) -> Iterator[bytes]:

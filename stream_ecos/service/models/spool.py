@@ -1,12 +1,12 @@
 """Saved models on their way to a checkpoint."""
 
 import os
-import tempfile
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import IO
 
 from stream_ecos.service.checkpoints.store import StateError
+from stream_ecos.service.scratch import scratch_file
 from stream_ecos.service.stages import Key
 
 _MEMORY_BYTES = 2 * 2**20
@@ -36,7 +36,7 @@ class Spool(Mapping[Key, bytes]):
     def _spill(self) -> None:
         try:
             if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                self._file = scratch_file()
                 weakref.finalize(self, self._file.close)
             start = self._file.tell()
             self._file.write(b"".join(self._recent.values()))

@@ -1,6 +1,7 @@
 """Output topics with low limits or compaction, whether or not we may read their configuration."""
 
 import pytest
+from kafka import TopicPartition
 
 from stream_ecos.service.kafka.errors import BrokerError
 from stream_ecos.service.kafka.outbox import Outbox
@@ -41,6 +42,15 @@ def test_answers_follow_their_partitions_in_order(kafka, outbox_for):
     deliver(outbox)
     assert kafka.read(answers) == sorted(range(30), key=lambda i: i % 3 % 2)
     assert outbox.confirmed == 30 and not outbox.full
+
+
+def test_answers_without_a_key_avoid_a_partition_that_has_no_leader(kafka, outbox_for):
+    outbox, answers, _ = outbox_for(True)
+    outbox._producer.partitions_for(answers)
+    outbox._producer._metadata.update_partition_leader(TopicPartition(answers, 0), -1, 99)
+    outbox.answers(messages(3), [b"0"] * 3)
+    deliver(outbox)
+    assert [record.partition for record in kafka.records(answers)] == [1] * 3
 
 
 @pytest.mark.parametrize("told", [True, False])
