@@ -49,18 +49,22 @@ class Columns(NamedTuple):
     names: tuple[Any, ...]
     numbers: np.ndarray
     text: np.ndarray = _NO_TEXT
-    offsets: Mapping[int, np.ndarray] = {}
-    """For each column of text, where each row's begins, and where the last one's ends."""
+    texts: Sequence[int] = ()
+    """The columns of text."""
+    offsets: np.ndarray = _NO_TEXT
+    """By row and column of text, where it begins. A further row holds the ends."""
     codes: Collection[Any] = ()
     only_numbers: bool = True
 
     def values(self, start: int, stop: int) -> Values:
         values = np.zeros((stop - start, len(self.names)), VALUE)
         values["name"], values["cell"] = hash_names(self.names), self.numbers[start:stop]
-        places, sizes = values["start"], values["size"]
-        for column, offsets in self.offsets.items():
-            places[:, column] = offsets[start:stop]
-            sizes[:, column] = offsets[start + 1 : stop + 1] - offsets[start:stop]
+        if self.texts:
+            offsets = self.offsets[start : stop + 1]
+            values["start"][:, self.texts], values["size"][:, self.texts] = (
+                offsets[:-1],
+                offsets[1:] - offsets[:-1],
+            )
         starts = np.arange(stop - start + 1) * len(self.names)
         return Values(values.reshape(-1), starts, self.text, lambda row: self.names, self.codes)
 
@@ -145,4 +149,7 @@ def _read_array(rows: Any, ignored: Container[str]) -> Columns | Values:
     if array.dtype.kind not in "fiub" or array.shape[1] > MAX_VALUES:
         return scan([dict(enumerate(row[: MAX_VALUES + 1])) for row in array], ignored)
     numbers = array.astype(np.float64, copy=False)
-    return Columns(_indices(array.shape[1]), np.asarray(np.ma.filled(numbers, np.nan)))
+    return Columns(
+        _indices(array.shape[1]),
+        numbers if type(numbers) is np.ndarray else np.asarray(np.ma.filled(numbers, np.nan)),
+    )

@@ -3,6 +3,8 @@
 import functools
 import unicodedata
 from collections.abc import Container
+from contextlib import suppress
+from itertools import chain, repeat
 from typing import Any
 
 import narwhals as nw
@@ -19,6 +21,8 @@ from stream_ecos.rows.nesting import spelled
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FIRST_COMBINING = 0xCC
+_FLOAT = np.dtype(np.float64)
+_NESTED = (pa.StructArray, pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
 class _NotColumnar(Exception):
@@ -30,16 +34,14 @@ def read_frame(rows: Any, ignored: Container[str]) -> Columns | Values | None:
     found = _arrays(rows)
     if found is None:
         return None
-    names = [spelled(name) for name in found[0]]
-    if len(names) > MAX_VALUES:
-        raise InputError(f"the frame has more than the limit of {MAX_VALUES:,} columns")
-    if len(set(names)) < len(names):
-        raise InputError("two of the frame's columns have the same name")
+    names = _checked(*found[0])
     if isinstance(found[1], np.ndarray):
-        return Columns(tuple(names), found[1])
-    kept = (pair for pair in zip(names, found[1], strict=True) if str(pair[0]) not in ignored)
-    columns = {name: array for name, array in flattened(kept) if str(name) not in ignored}
-    codes = {name for name, array in columns.items() if _is_dictionary(array)}
+        return Columns(names, found[1])
+    columns = dict(zip(names, found[1], strict=True))
+    if ignored or any(map(isinstance, found[1], repeat(_NESTED))):
+        kept = (pair for pair in columns.items() if str(pair[0]) not in ignored)
+        columns = {name: array for name, array in flattened(kept) if str(name) not in ignored}
+    codes = {name for name, array in columns.items() if type(array) is pa.DictionaryArray}
     try:
         return _by_column(columns, len(rows))._replace(codes=codes)
     except _NotColumnar:
@@ -50,12 +52,24 @@ def read_frame(rows: Any, ignored: Container[str]) -> Columns | Values | None:
         return scan(dicts, ignored)._replace(codes=codes)
 
 
+@functools.lru_cache(maxsize=16, typed=True)
+def _checked(*names: Any) -> tuple[Any, ...]:
+    if len(names) > MAX_VALUES:
+        raise InputError(f"the frame has more than the limit of {MAX_VALUES:,} columns")
+    if len(set(names)) < len(names):
+        raise InputError("two of the frame's columns have the same name")
+    return tuple(map(spelled, names))
+
+
 def _arrays(rows: Any) -> tuple[list[Any], np.ndarray | list[Any]] | None:
     """The names, and a matrix of floats or an array for each column."""
     if nw.dependencies.is_pandas_dataframe(rows):
-        if all(kind == np.float64 for kind in rows.dtypes.tolist()):
+        # A Series costs more to make than a hundred rows to read, so pandas' own iterator is used if it is there.
+        arrays = getattr(rows, "_iter_column_arrays", lambda: (column.values for _, column in rows.items()))()
+        first = next(arrays, None)
+        if getattr(first, "dtype", None) == _FLOAT and set(rows.dtypes.tolist()) == {_FLOAT}:
             return rows.columns.tolist(), rows.to_numpy(np.float64)
-        return rows.columns.tolist(), [_from_pandas(column.array) for _, column in rows.items()]
+        return rows.columns.tolist(), [] if first is None else list(map(_from_pandas, chain([first], arrays)))
     if not isinstance(rows, pa.Table | pa.RecordBatch):
         frame = nw.from_native(rows, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
@@ -73,57 +87,71 @@ def _whole(array: Any) -> Any:
 
 
 def _from_pandas(array: Any) -> Any:
-    kind = (
-        getattr(array.dtype, "numpy_dtype", None) if type(array).__name__ == "NumpyExtensionArray" else None
-    )
-    if kind is not None and kind.kind in "fiub":
-        return np.asarray(array)
-    if kind is not None and not set(map(type, array)) <= {str, type(None)}:
-        return list(array)
+    if type(array) is np.ndarray:
+        if array.dtype.kind in "fiub":
+            return array
+        if array.dtype.kind == "O":
+            with suppress(pa.ArrowException, UnicodeError):
+                if set(map(type, array)) <= {str, float, type(None)}:
+                    return pa.array(array, pa.large_string(), from_pandas=True)
+            return array.tolist()
     if type(array).__name__ == "Categorical" and array.categories.dtype.kind == "O":
         return pa.DictionaryArray.from_arrays(
             pa.array(array.codes, mask=array.codes < 0),
             pa.array(list(map(str, array.categories)), pa.string()),
         )
     try:
-        return _whole(pa.array(array, from_pandas=True))
+        column = _whole(
+            array.__arrow_array__()
+            if hasattr(array, "__arrow_array__")
+            else pa.array(array, from_pandas=True)
+        )
+        return list(array) if isinstance(column, pa.ExtensionArray) else column
     except (pa.ArrowException, UnicodeError, TypeError):
         return list(array)
 
 
-def _is_dictionary(array: Any) -> bool:
-    return isinstance(array, pa.DictionaryArray)
-
-
-def _by_column(columns: dict[Any, Any], count: int) -> Columns:
+def _by_column(columns: dict[Any, Any], count: int, exact: bool = False) -> Columns:
+    """Only if `exact` are long integers kept whole and accents composed. That is done when the values need it."""
     numbers = np.full((len(columns), count), np.nan)
-    texts, offsets, size, only_numbers = [], {}, 0, True
-    for position, array in enumerate(columns.values()):
-        array = _plain(array)
-        if isinstance(array, np.ndarray):
-            numbers[position] = array
+    places, texts, starts, shifts, size, only_numbers, integers = [], [], [], [], 0, True, []
+    for place, given in enumerate(columns.values()):
+        array = given if type(given) is np.ndarray else _plain(given)
+        if type(array) is np.ndarray and not (exact and _loses_digits(array)):
+            numbers[place] = array
+            integers += [place] * (array.dtype.kind in "iu")
             continue
         only_numbers = False
-        if pa.types.is_timestamp(array.type):
-            numbers[position] = _time_cells(array)
-        else:
-            text, starts = _utf8(array)
-            texts.append(text)
-            offsets[position], size = starts + size, size + len(text)
-    text = np.concatenate([*texts, np.zeros(1, np.uint8)])
-    return Columns(tuple(columns), numbers.T, text, offsets, (), only_numbers)
+        if type(array) is pa.TimestampArray:
+            numbers[place] = _time_cells(array)
+            continue
+        text, offsets = _utf8(_composed(array) if exact else array)
+        places.append(place)
+        texts.append(text)
+        starts.append(offsets)
+        shifts.append(size - int(offsets[0]))
+        size += len(text)
+    text = np.frombuffer(bytearray().join([*texts, b"\0"]), np.uint8)
+    if not exact and (
+        text.max() >= _FIRST_COMBINING or np.abs(numbers[integers]).max(initial=0) >= EXACT_INTEGERS
+    ):
+        return _by_column(columns, count, exact=True)
+    offsets = np.array(starts, np.int64).T + shifts if places else np.zeros(0)
+    if size > MAX_TEXT_BYTES and np.diff(offsets, axis=0).max() > MAX_TEXT_BYTES:
+        raise _NotColumnar
+    return Columns(tuple(columns), numbers.T, text, places, offsets, (), only_numbers)
 
 
 def _plain(array: Any) -> Any:
     """Numbers in NumPy, or Arrow's timestamps or large strings."""
-    if isinstance(array, np.ndarray):
-        return _plain(pa.array(array).cast(pa.large_string())) if _loses_digits(array) else array
+    if type(array) is pa.LargeStringArray or type(array) is pa.TimestampArray:
+        return array
     if isinstance(array, list):
         raise _NotColumnar
     kind = array.type
-    if kind == pa.large_string() or pa.types.is_timestamp(kind):
-        return array
-    if _is_dictionary(array):
+    if (pa.types.is_floating(kind) or pa.types.is_integer(kind)) and not array.null_count:
+        return array.to_numpy()
+    if type(array) is pa.DictionaryArray:
         return _plain(array.dictionary.cast(_decoded(kind.value_type)).take(array.indices))
     if pa.types.is_integer(kind) and _loses_digits(_filled(array, 0).to_numpy()):
         return array.cast(pa.large_string())
@@ -161,15 +189,19 @@ def _time_cells(array: pa.Array) -> np.ndarray:
     return np.where(present, (milliseconds + TIME_ZERO | TIME_TAG).view(np.float64), np.nan)
 
 
-def _utf8(array: pa.Array, composed: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """A column's bytes, and where each row's start."""
+def _composed(array: Any) -> pa.Array:
+    if isinstance(array, np.ndarray):
+        return pa.array(array).cast(pa.large_string())
+    if np.frombuffer(_utf8(array)[0], np.uint8).max(initial=0) < _FIRST_COMBINING:
+        return array
+    return pa.array(
+        [cell and unicodedata.normalize("NFC", cell) for cell in array.to_pylist()], pa.large_string()
+    )
+
+
+def _utf8(array: pa.Array) -> tuple[Any, np.ndarray]:
+    """A column's bytes, and where each row's start in the buffer that they are cut from."""
     array = _filled(array, "")
     _, offsets, data = array.buffers()
     starts = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-    text = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
-    if len(text) > MAX_TEXT_BYTES and np.diff(starts).max() > MAX_TEXT_BYTES:
-        raise _NotColumnar
-    if not composed and text.max(initial=0) >= _FIRST_COMBINING:
-        cells = [unicodedata.normalize("NFC", cell) for cell in array.to_pylist()]
-        return _utf8(pa.array(cells, pa.large_string()), composed=True)
-    return text, starts - starts[0]
+    return memoryview(data or b"")[starts[0] : starts[-1]], starts

@@ -299,3 +299,27 @@ def test_a_first_value_that_may_be_meant_as_another_kind_is_remarked_on(caplog, 
     caplog.set_level("INFO", "stream_ecos.rows")
     trained([row])
     assert advice in caplog.text if advice else not caplog.text
+
+
+ODD_COLUMNS = {
+    "objects with gaps": pd.Series(["a", None, np.nan, "b"], dtype=object),
+    "mixed objects": pd.Series(["a", 1.5, None, b"x"], dtype=object),
+    "nullable": pd.array([1, None, 2**60, 4], "Int64"),
+    "booleans": pd.array([True, None, False, True], "boolean"),
+    "zoned": pd.to_datetime(["2026-01-19T10:00:00.123456", None] * 2).tz_localize("Asia/Tokyo"),
+    "naive": pd.to_datetime(["1950-01-19T10:00:00.123456", None] * 2),
+    "durations": pd.to_timedelta([1.5, None, 2, 3], "s"),
+    "periods": pd.period_range("2026-01", periods=4, freq="M"),
+    "categories with gaps": pd.Categorical(["x", None, "y", "x"]),
+    "sparse": pd.arrays.SparseArray([0.0, 1.0, 0.0, 2.0], fill_value=0.0),
+    "short floats": np.float32([0.1, 0.2, np.nan, 4]),
+    "all missing": pd.array([None] * 4, "string"),
+    "lists": [[1, 2], None, [3], []],
+}
+
+
+@pytest.mark.parametrize("name", ODD_COLUMNS)
+def test_any_pandas_column_reads_as_its_values_do(name):
+    frame = pd.DataFrame({"a": ODD_COLUMNS[name], "b": "word"})
+    assert learn(Reading(), frame) == learn(Reading(), frame.to_dict("records"))
+    assert learn(Reading(), frame[:0]) == []
