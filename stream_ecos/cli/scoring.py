@@ -42,7 +42,7 @@ def starting_model(
 ) -> Any:
     """The saved model or a new one, once it is sure that the table's labels and kinds suit it."""
     budget = {"max_nodes": max_nodes} if max_nodes else {}
-    model = saved or default_learner(REGRESS if regression else CLASSIFY).make(
+    model: Any = saved or default_learner(REGRESS if regression else CLASSIFY).make(
         kinds=dict(table.kinds) or None, **budget
     )
     check_kinds(model, table)

@@ -99,7 +99,7 @@ def _add_all(
                 )
             allowance[0] -= len(value)
             _add_all(flat, name, value.items(), ignored, depth + 1, allowance)
-        elif isinstance(value, _SEQUENCES) and getattr(value, "ndim", 1):
+        elif isinstance(value, _SEQUENCES) and getattr(value, "ndim", None) != 0:
             allowance[0] -= len(value)
             if isinstance(value, np.ndarray) and allowance[0] >= 0:
                 value = value.tolist() if value.ndim == 1 and value.dtype.kind not in "mM" else list(value)

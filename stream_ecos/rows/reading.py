@@ -26,10 +26,10 @@ _REASONS = _ONE_ROW - 1
 class _RowBuffers(dict[int, Piece]):
     """What one thread needs to read single rows, for any model. It maps a width to the piece that shows them."""
 
-    __slots__ = ("_cells", "place", "starts", "terms", "text", "values")
+    __slots__ = ("_cells", "place", "scanned", "starts", "terms", "text")
 
     def __init__(self) -> None:
-        self.values, self.starts = np.empty(4096, at.VALUE), np.zeros(2, np.int64)
+        self.scanned, self.starts = np.empty(4096, at.VALUE), np.zeros(2, np.int64)
         self.text, self._cells = np.empty(1 << 14, np.uint8), np.empty(MAX_COLUMNS)
         self.terms = Terms(np.zeros(2, np.int64), np.empty(1 << 16, np.int64), np.empty(1 << 16))
         self.place = compiled()[1]
@@ -64,7 +64,7 @@ class Reading(ReadingState):
         known, (term_starts, hashes, amounts) = self._fields, buffers.terms
         piece = buffers[known.width]
         outcome = buffers.place(
-            id(x), flattened, buffers.values, buffers.starts, buffers.text, _LEARNED[learn], False,
+            id(x), flattened, buffers.scanned, buffers.starts, buffers.text, _LEARNED[learn], False,
             known.table, self._evidence, self._tally, self._candidates, id(self.texts),
             piece.cells, term_starts, hashes, amounts,
         )  # fmt: skip
@@ -75,7 +75,7 @@ class Reading(ReadingState):
         if outcome & at.BEFORE_ROW:
             (piece,) = self._pieces(scan([x]), _LEARNED[learn], 0)
             return piece
-        row = Row(buffers.values[: buffers.starts[1]], list(x), buffers.text)
+        row = Row(buffers.scanned[: buffers.starts[1]], list(x), buffers.text)
         return piece._replace(clear=self._revise(outcome, row))
 
     def many(self, rows: Any, learned: np.ndarray | None = None) -> Iterator[Piece]:

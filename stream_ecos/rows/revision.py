@@ -15,6 +15,8 @@ from stream_ecos.rows.kinds import IDENTIFIERS
 from stream_ecos.rows.limits import MAX_COLUMNS
 from stream_ecos.rows.notes import doubt_about, identifier_note, log
 
+_NO_EVIDENCE = np.zeros((), at.EVIDENCE)
+
 
 def _order(name: Hashable) -> tuple[int, Any]:
     """Fields that arrive together are sorted, so that the order of keys and columns changes nothing."""
@@ -104,7 +106,7 @@ class Revision:
         for number in numbers:
             field = self._fields.members[number]
             self._replace(number, field._replace(column=-1) if field.origin == at.DECLARED else None)
-            self._evidence[number] = (0,) * len(at.EVIDENCE)
+            self._evidence[number] = _NO_EVIDENCE
 
     def declare(self, new: Fields) -> None:
         """Take the kinds that `new` declares. Only a field whose kind changes starts afresh."""
@@ -115,7 +117,7 @@ class Revision:
                 continue
             if kind != field.kind:
                 self._replace(number, Field(field.name, kind, at.DECLARED) if kind else None)
-                self._evidence[number] = (0,) * len(at.EVIDENCE)
+                self._evidence[number] = _NO_EVIDENCE
             elif field.origin == at.INFERRED:
                 self._members[number] = field._replace(origin=at.DECLARED)
 

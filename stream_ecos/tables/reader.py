@@ -167,7 +167,7 @@ def _respelled(block: Block, source: Source, names: list[str], label: str | None
     if not (source.spelling and isinstance(block, Columns)):
         return block
     columns = dict(zip(block.names, block.data.columns, strict=True))
-    plain = source.spelling.plain({name: columns[name] for name in [*names, label] if name in columns}, label)  # type: ignore[index, misc]
+    plain = source.spelling.plain({name: columns[name] for name in [*names, label] if name in columns}, label)
     return Columns(pa.table(columns | plain))
 
 

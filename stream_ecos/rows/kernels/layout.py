@@ -7,9 +7,10 @@ import numpy as np
 from numba import njit
 
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-kernel: Callable[[Callable[..., Any]], Any] = njit(**OPTIONS, no_cpython_wrapper=True)
+_njit: Any = njit
+kernel: Callable[[Callable[..., Any]], Any] = _njit(**OPTIONS, no_cpython_wrapper=True)
 """Compiles a function that allocates no array, raises nothing, and is called only by other kernels."""
-inlined: Callable[[Callable[..., Any]], Any] = njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True)
+inlined: Callable[[Callable[..., Any]], Any] = _njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True)
 
 # The kinds of field. A value looks like one of the first five, or like one of the last two.
 MISSING, NUMBER, CATEGORY, TIME, TEXT, IGNORE = range(6)

@@ -177,13 +177,13 @@ def _number(text: np.ndarray, start: int, stop: int) -> float:
 
 @inlined
 def _wordiness(word: np.ndarray) -> int:
-    spaced, listed, ideographs, previous = 0, 0, 0, int64(_SPACE)
+    spaced, listed, ideographs, previous = 0, 0, 0, _SPACE
     for byte in word:
         if byte >= 0xC3 or 97 <= (byte | _LOWER) <= 122:
             spaced += previous <= _SPACE
             listed += (previous == _BAR) | (previous == _COMMA) | (previous == _SEMICOLON)
             ideographs += 0xE3 <= byte <= 0xE9
-        previous = _SPACE if previous == 0xC2 and byte == 0xA0 else int64(byte)  # a no-break space
+        previous = _SPACE if previous == 0xC2 and byte == 0xA0 else int(byte)  # a no-break space
     if spaced >= _TEXT_WORDS or ideographs >= _TEXT_IDEOGRAPHS:
         return TEXT
     return PHRASE if spaced + listed > 1 else CATEGORY

@@ -228,7 +228,7 @@ def compiled() -> tuple[Callable[..., Any], Callable[..., int]]:
     def array(kind: Any) -> Any:
         return numba.from_dtype(np.dtype(kind))[::1]
 
-    jit = functools.partial(cached_kernel, nogil=False, **at.OPTIONS)
+    jit: Any = functools.partial(cached_kernel, nogil=False, **at.OPTIONS)
     batch = (numba.intp, numba.boolean, array(at.VALUE), array(np.int64), array(np.uint8))
     model = (array(at.FIELD), array(at.EVIDENCE), array(np.int64), array(at.CANDIDATE), numba.intp)
     piece = (numba.float64[:, ::1], array(np.int64), array(np.int64), array(np.float64))

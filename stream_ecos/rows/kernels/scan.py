@@ -1,6 +1,7 @@
 """From flat dicts to an array of values, with their text copied out. No model has a part in this."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import int64, uint64
@@ -14,7 +15,7 @@ _FIRST_COMBINING = 0xCC  # UTF-8 without a byte from here on is in composed form
 
 
 @inlined
-def _wrapped_product(a: int, b: int) -> int:
+def _wrapped_product(a: int, b: int) -> Any:
     """The compiler assumes that a signed product never overflows."""
     return int64(uint64(a) * uint64(b))
 
