@@ -7,7 +7,7 @@ COPY stream_ecos stream_ecos
 COPY simulators simulators
 COPY deploy/warm_cache.py ./
 RUN python -m venv /opt/stream-ecos
-RUN /opt/stream-ecos/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3]"
+RUN /opt/stream-ecos/bin/pip install --no-cache-dir --constraint constraints.txt ".[msk,registry,s3]"
 # -I keeps the sources here off the import path: the cache must be the installed package's.
 RUN /opt/stream-ecos/bin/python -I warm_cache.py
 

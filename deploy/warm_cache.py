@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_ecos import GARBFClassifier, SECoSClassifier, SECoSRegressor, optimise
+from stream_ecos.service.kafka.batches import read_records
 from stream_ecos.service.labels.index import compile_kernels
 
 rows = np.random.default_rng(0).random((200, 4))
@@ -16,3 +17,4 @@ for model, labels in (
     optimise(model, train=(rows, labels), test=(rows, labels), population=4, generations=2)
 GARBFClassifier(random_state=0).fit(rows, classes)
 compile_kernels()
+read_records(b"", 0, ("", 0), 0, 0, 0, False)

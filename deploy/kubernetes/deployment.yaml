@@ -60,8 +60,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 1Gi}
-            limits: {cpu: "2", memory: 2Gi}
+            requests: {cpu: "1", memory: 1Gi, ephemeral-storage: 10Gi}
+            limits: {cpu: "2", memory: 3Gi}
           securityContext: *confined
           volumeMounts:
             - {name: settings, mountPath: /etc/stream-ecos, readOnly: true}

@@ -5,4 +5,5 @@ metadata:
 spec:
   accessModes: [ReadWriteOnce]
   resources:
-    requests: {storage: 10Gi}
+    # Three times labels.max_gigabytes, and room for the models.
+    requests: {storage: 30Gi}

@@ -26,7 +26,6 @@ ALLOWED = {
     **_all(_Amount, "heartbeat_interval_ms max_poll_interval_ms max_poll_records"),
     **_all(_Amount, "connections_max_idle_ms metadata_max_age_ms request_timeout_ms"),
     **_all(_Amount, "reconnect_backoff_ms reconnect_backoff_max_ms retry_backoff_ms"),
-    **_all(_Amount, "receive_buffer_bytes send_buffer_bytes"),
 }
 _REFUSED = {
     **_all(

@@ -6,12 +6,13 @@ import subprocess
 import fsspec
 import pytest
 
+from stream_ecos.service.check import check
 from stream_ecos.service.checkpoints.history import Fenced
 from stream_ecos.service.checkpoints.store import Damaged, Folder, StateError
 from tests.conftest import require
 from tests.rig import free_port, listening, wait_for
 from tests.service.audit import fingerprints, learned
-from tests.service.samples import Bench, labelled, with_late_labels
+from tests.service.samples import Bench, labelled, settings_for, with_late_labels
 
 RECORDS = with_late_labels(labelled(300), 30)
 KEYS = [record["id"][-1].encode() for record in RECORDS]
@@ -85,3 +86,11 @@ def test_a_missing_bucket_is_named_and_not_taken_for_damage(bucket):
     with pytest.raises(StateError, match="s3://Not_A_Bucket") as caught:
         Bench("s3://Not_A_Bucket/state")
     assert not isinstance(caught.value, Damaged)
+
+
+def test_check_finds_a_missing_bucket_and_leaves_nothing_in_one_that_exists(kafka, bucket):
+    given = {"kafka__brokers": kafka.address, "kafka__topic": kafka.create_topic()}
+    assert all(finding.ok for finding in check(settings_for(**given, checkpoint__state=f"{bucket}/checked")))
+    assert not Folder(f"{bucket}/checked").sizes()
+    findings = check(settings_for(**given, checkpoint__state="s3://Not_A_Bucket/state"))
+    assert any("s3://Not_A_Bucket" in finding.text for finding in findings if not finding.ok)
