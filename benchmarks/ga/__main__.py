@@ -5,5 +5,13 @@ from benchmarks.streams import main
 
 main(
     __doc__,
-    [paper.speed, paper.tables, online.on_and_off, online.rescue, online.gate, online.gate_on_streams],
+    [
+        paper.speed,
+        paper.tables,
+        online.on_and_off,
+        online.on_tables,
+        online.rescue,
+        online.gate,
+        online.gate_on_streams,
+    ],
 )

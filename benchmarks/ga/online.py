@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from benchmarks.learner.rivals import percent
 from benchmarks.streams import Stream, generated, shared, show, with_mean
-from stream_ecos import SECoSClassifier, SelfOptimisingClassifier
+from stream_ecos import SECoSClassifier, SECoSRegressor, SelfOptimisingClassifier, SelfOptimisingRegressor
+from stream_ecos.learners.tasks import CLASSIFY
+from stream_ecos.tuning.gate import MOST_LOSS
 from stream_ecos.tuning.settings import TuningSettings
-from tests.tuning.offers import is_promoted, share_promoted
+from tests.tuning.offers import share_promoted, verdict_on
 
 BAD = {
     "active_nodes": 1,
@@ -22,8 +25,13 @@ BAD = {
     "aggregation_difference": 1.0,
     "relevance_rate": 0.0,
     "linear_rate": 0.0,
+    "hidden_rate": 0.0,
 }
-SEEDS = range(3)
+MARGIN = 0.01
+BATCHES = dict.fromkeys(
+    ("ratings", "hotel", "intrusions", "churn", "loans", "mammography", "intents", "diamonds"), 100
+)
+BATCHES |= {"flights": 1000, "cancellations": 200}
 
 
 def _streams(data: Path) -> list[Stream]:
@@ -36,27 +44,58 @@ def _play(model: Any, stream: Stream) -> tuple[float, int]:
 
 def on_and_off(data: Path) -> None:
     def lines() -> Iterator[list[Any]]:
+        changes = []
         for stream in _streams(data):
-            off, nodes = _play(SECoSClassifier(), stream)
-            on, fewer = np.array([_play(SelfOptimisingClassifier(seed=seed), stream) for seed in SEEDS]).T
-            change = f"{on.mean() - off:+.2f}", f"{on.min() - off:+.2f}"
+            tuned = SelfOptimisingClassifier()
+            (off, nodes), (on, tuned_nodes) = _play(SECoSClassifier(), stream), _play(tuned, stream)
+            changes.append(on - off)
             yield [
                 stream.name,
-                off,
-                float(on.mean()),
-                *change,
+                f"{off:.2f}",
+                f"{on:.2f}",
+                f"{on - off:+.2f}",
+                tuned.version,
                 nodes,
-                round(fewer.mean()),
-                float(100 * fewer.mean() / nodes),
+                tuned_nodes,
             ]
+        yield ["**mean**", "", "", f"{np.mean(changes):+.2f}", "", "", ""]
 
-    header = ["Stream", "Off", "On", "Change", "Worst seed", "Nodes, off", "Nodes, on", "% of nodes"]
-    show("GA off and on, mean of three seeds", header, with_mean(lines()))
+    show(
+        "GA off and on", ["Stream", "Off", "On", "Change", "Replacements", "Nodes, off", "Nodes, on"], lines()
+    )
+
+
+def _served_loss(model: Any, rows: list[dict[str, Any]], labels: list[Any], batch: int) -> float:
+    """Each batch is answered, and then learned."""
+    losses = []
+    for start in range(0, len(rows), batch):
+        part = slice(start, start + batch)
+        answers = model.serve(rows[part], [None] * len(rows[part]))
+        losses.append(model.task.losses(answers, labels[part]))
+        model.learn_many(rows[part], labels[part])
+    return float(np.concatenate(losses)[max(500, 2 * batch) :].mean())
+
+
+def on_tables(data: Path) -> None:
+    def lines() -> Iterator[list[Any]]:
+        ratios = []
+        for name, batch in BATCHES.items():
+            table = pq.read_table(data / "events" / f"{name}.parquet")
+            rows, labels = table.drop_columns("label").to_pylist(), table["label"].to_pylist()
+            regression = name in ("hotel", "diamonds")
+            plain = (SECoSRegressor if regression else SECoSClassifier)(label_delay=batch)
+            tuned = (SelfOptimisingRegressor if regression else SelfOptimisingClassifier)(plain)
+            off, on = (_served_loss(model, rows, labels, batch) for model in (plain, tuned))
+            ratios.append(on / off)
+            yield [name, f"{off:.4g}", f"{on:.4g}", f"{on / off:.3f}", tuned.version]
+        yield ["**geometric mean**", "", "", f"{np.exp(np.log(ratios).mean()):.3f}", ""]
+
+    show("GA off and on, events", ["Table", "Loss, off", "Loss, on", "Ratio", "Replacements"], lines())
 
 
 def rescue(data: Path) -> None:
     def lines() -> Iterator[list[Any]]:
-        for stream in _streams(data):
+        for stream in (stream.head(20_000) for stream in _streams(data)):
             models = (
                 SECoSClassifier(),
                 SECoSClassifier(**BAD),
@@ -66,50 +105,56 @@ def rescue(data: Path) -> None:
             yield [stream.name, good, bad, rescued, 100 * (rescued - bad) / (good - bad)]
 
     show(
-        "From bad parameters, whole stream",
+        "From bad parameters",
         ["Stream", "Defaults", "Bad", "Bad, GA on", "% won back"],
         with_mean(lines()),
     )
 
 
 def gate(_: Path) -> None:
-    offers = ((-2, 1.0), (-2, 0.5), (0, 1.0), (0, 0.5), (2, 1.0))
+    offers = ((-2, 1.0, 0), (-2, 0.5, MARGIN), (0, 1.0, 0), (0, 0.5, 0), (0, 0.5, MARGIN), (2, 1.0, 0))
     lines = (
         [
             disagreement,
             run,
-            *(100 * share_promoted(points, size, disagreement / 100, run, 1000) for points, size in offers),
+            *(
+                100 * share_promoted(points, size, disagreement / 100, run, 400, margin)
+                for points, size, margin in offers
+            ),
         ]
         for disagreement, run in ((5, 1), (10, 1), (30, 1), (5, 5), (10, 5), (10, 20))
     )
-    header = [
-        "Rows where just one is right, %",
-        "Run length",
-        *(f"{p:+} points, {s:g} of the size" for p, s in offers),
+    kinds = [
+        f"{points:+} points{', half the size' * (size < 1)}{', margin' * bool(m)}"
+        for points, size, m in offers
     ]
-    show("Percent of 1,000 simulated challengers promoted", header, lines)
+    show("Simulated challengers promoted", ["Rows where just one is right, %", "Run length", *kinds], lines)
 
 
 def gate_on_streams(data: Path) -> None:
-    """Real models' errors: the default's, and those of whichever handicapped one is nearest to 2 points worse."""
-    handicaps = [{"max_nodes": round(4096 * 0.8**step)} for step in range(1, 24)]
-    handicaps += [{"active_nodes": n, "linear_rate": 0.0} for n in (1, 2, 3, 4, 6, 8, 16)]
-    handicaps += [{"linear_rate": rate} for rate in (0.003, 0.01, 0.03, 1.5, 3, 6)]
-    handicaps += [{"relevance_rate": rate} for rate in (0, 0.0003, 0.001, 0.003)]
+    """Real models' answers: the default's, and those of whichever handicapped one is nearest to 2 points worse."""
+    handicaps: list[dict[str, Any]] = [{"max_nodes": nodes} for nodes in (1024, 256, 64, 16)]
+    handicaps += [{"active_nodes": n, "linear_rate": 0.0, "hidden_rate": 0.0} for n in (1, 3, 16)]
+
+    def measures(parameters: dict[str, Any], stream: Stream) -> np.ndarray:
+        labels = stream.y.tolist()
+        answers = SECoSClassifier(**parameters).serve(stream.X, labels)
+        losses = np.minimum(CLASSIFY.losses(answers, labels), MOST_LOSS)
+        return np.array([losses, CLASSIFY.errors(answers.predictions, labels)])[:, 2000:]
+
+    def share(live: np.ndarray, rival: np.ndarray, labels: np.ndarray, size: float) -> float:
+        losses, errors = np.stack([live, rival], axis=1)
+        starts = np.linspace(0, len(labels) - TuningSettings().trial_rows, 100).astype(int)
+        verdicts = [verdict_on(losses[:, i:], errors[:, i:], labels[i:], size) for i in starts]
+        return float(100 * np.isin(verdicts, ["better", "smaller"]).mean())
 
     def lines() -> Iterator[list[Any]]:
-        for stream in _streams(data):
-            good, *others = (
-                (SECoSClassifier(**handicap).test_then_train(stream.X, stream.y) != stream.y)[2000:]
-                for handicap in ({}, *handicaps)
-            )
-            poor = min(others, key=lambda errors: abs(errors.mean() - good.mean() - 0.02))
-            starts = np.linspace(0, len(good) - TuningSettings().trial_rows, 100).astype(int)
-            shares = (
-                float(100 * np.mean([is_promoted(live[i:], rival[i:], size) for i in starts]))
-                for live, rival, size in ((good, poor, 1.0), (good, poor, 0.5), (poor, good, 1.0))
-            )
-            yield [stream.name, float(100 * (poor.mean() - good.mean())), *shares]
+        for stream in (stream.head(20_000) for stream in _streams(data)):
+            good, *others = (measures(parameters, stream) for parameters in ({}, *handicaps))
+            poor = min(others, key=lambda other: abs(other[1].mean() - good[1].mean() - 0.02))
+            trials = (good, poor, 1.0), (good, poor, 0.5), (poor, good, 1.0)
+            shares = (share(live, rival, stream.y[2000:], size) for live, rival, size in trials)
+            yield [stream.name, float(100 * (poor[1].mean() - good[1].mean())), *shares]
 
     header = ["Stream", "Gap, points", "Worse", "Worse, half the size", "Better"]
-    show("Percent promoted, over trials that start at 100 places", header, with_mean(lines()))
+    show("Real challengers promoted", header, with_mean(lines()))

@@ -81,13 +81,9 @@ def tables(data: Path) -> None:
                 yield [way, key, round(nodes), round(added), *pairs, balanced]
 
     header = ["Network", "Vowel", "Nodes", "Added", "A", "B", "C", "Held out", "Held out, balanced"]
-    sizes = ", ".join(f"{name} {len(y)}" for name, (_, y) in sets.items())
-    show(
-        f"True positives / true negatives, mean of five seeds (rows at the last: {sizes})",
-        header,
-        lines(VOWELS),
-    )
-    show("The three vowels together", header, lines(("all",)))
+    print("Rows at the last seed:", ", ".join(f"{name} {len(y)}" for name, (_, y) in sets.items()))
+    show("The paper's tables, by vowel", header, lines(VOWELS))
+    show("The paper's tables", header, lines(("all",)))
 
 
 def _numpy_run(first: SECoSRegressor, train: Any, test: Any) -> float:
@@ -149,5 +145,5 @@ def speed(data: Path) -> None:
             slowest = slowest or seconds
             yield [name, f"{seconds:.2f}", slowest / seconds, f"{fitness:.4f}"]
 
-    title = f"20 x 20; {len(train[1])} train and {len(test[1])} test rows; {first.n_nodes} nodes"
-    show(title, ["Version", "Seconds", "Times faster", "Best fitness"], lines())
+    print(f"20 x 20; {len(train[1])} train and {len(test[1])} test rows; {first.n_nodes} nodes")
+    show("The paper's run", ["Version", "Seconds", "Times faster", "Best fitness"], lines())

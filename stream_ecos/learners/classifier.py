@@ -47,9 +47,12 @@ class Classifier(Estimator, base.Classifier):
 
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """The likeliest label, or None before anything is learned."""
-        with self._lock:
-            best = int(self._answer_one(x))
-            return self._classes.labels[best] if best >= 0 else None
+        self._lock.acquire()
+        try:
+            best = self._step(self.reading.one(x, False), 0.0, 0.0, None, None)
+            return self._classes.labels[int(best)] if best >= 0 else None
+        finally:
+            self._lock.release()
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
         probabilities: list[float] = []

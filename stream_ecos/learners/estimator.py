@@ -16,9 +16,7 @@ from stream_ecos.learners.labels import MAX_WEIGHT, are_learned
 from stream_ecos.learners.saved import reading_from
 from stream_ecos.rows import check_kinds, count_rows, flatten
 
-
-def _is_plain(weight: Any) -> bool:
-    return type(weight) in (float, int) and 0 < weight <= MAX_WEIGHT
+_PLAIN = float, int
 
 
 class Parameter:
@@ -97,8 +95,15 @@ class Estimator(Feeder, base.Estimator):
 
         `delay` is how many rows have been learned since this one was answered, if that is known.
         """
-        with self._lock:
-            if (target := self._target(y)) is not None and _is_plain(w) and (delay is None or delay >= 0):
+        self._lock.acquire()  # half the cost of `with`, which counts in a call of two microseconds
+        try:
+            target = self._target(y)
+            if (
+                target is not None
+                and type(w) in _PLAIN
+                and 0 < w <= MAX_WEIGHT
+                and (delay is None or delay >= 0)
+            ):
                 self._learn_one(x, target, w, None, delay)
             elif isinstance(x, Mapping):
                 self._pass([x], [y], [w], None if delay is None else [delay], None)
@@ -106,13 +111,15 @@ class Estimator(Feeder, base.Estimator):
                 raise InputError(
                     f"expected one row as a dict of feature name to value, not a {type(x).__name__}"
                 )
+        finally:
+            self._lock.release()
 
     def serve_one(self, x: Any, label: Any, weight: float = 1.0, options: AnswerOptions = PLAIN) -> Answer:
         x = dict(enumerate(x.tolist())) if type(x) is np.ndarray else x
         with self._lock:
             target, classes, into = self._target(label), self._classes.labels, list[float]()
             if not (options.novelty or options.coverage) and self.n_learned:
-                if target is not None and _is_plain(weight):
+                if target is not None and type(weight) in _PLAIN and 0 < weight <= MAX_WEIGHT:
                     return self._answer(self._learn_one(x, target, weight, into, None), classes, into)
                 if label is None and self.task.supervised:
                     return self._answer(self._answer_one(x, into), classes, into)

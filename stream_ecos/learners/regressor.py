@@ -41,8 +41,11 @@ class Regressor(Estimator, base.Regressor):
 
     def predict_one(self, x: Any, **kwargs: Any) -> float:
         """The estimate, which is 0.0 before anything is learned."""
-        with self._lock:
-            return self._answer_one(x)
+        self._lock.acquire()
+        try:
+            return self._step(self.reading.one(x, False), 0.0, 0.0, None, None)
+        finally:
+            self._lock.release()
 
     def predict_many(self, X: Any) -> Any:
         """An estimate for each row: a series for a frame, otherwise an array."""
