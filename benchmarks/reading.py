@@ -1,4 +1,4 @@
-"""The cost of reading values, without any network; and the memory that `evaluate` takes for a large file.
+"""The cost of reading values, the same answers from each form, and `evaluate`'s memory on a large file.
 
 python -m benchmarks.reading DATA [--rows N] [--megabytes N]
 """
@@ -16,7 +16,9 @@ import pandas as pd
 from river import feature_extraction
 
 from benchmarks.tables import show
+from stream_ecos import SECoSClassifier
 from stream_ecos.rows import Reading
+from stream_ecos.tables import read_parts
 
 TABLES = [f"events/{name}.parquet" for name in ("flights", "ratings", "loans", "intrusions", "intents")]
 TABLES += ["streams/elec2.csv.gz", "speech/phonemes.csv.gz"]
@@ -73,6 +75,32 @@ def all_costs(data, rows):
             )
 
 
+def agreement(data, rows):
+    """Whether the flights give the very same probabilities in each form as they do from dicts, row by row."""
+    frame = pd.read_parquet(data / "events" / "flights.parquet")[:rows]
+    model, expected = SECoSClassifier(), []
+    for x in frame.to_dict("records"):
+        label = x.pop("label")
+        expected.append(model.predict_proba_one(x).get(True, 0.0))
+        model.learn_one(x, label)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {
+            name: Path(folder, f"flights.{name.split()[0].lower()}")
+            for name in ("CSV", "JSON Lines", "Parquet")
+        }
+        frame.to_csv(paths["CSV"], index=False)
+        frame.to_json(paths["JSON Lines"], orient="records", lines=True)
+        frame.assign(scheduled=pd.to_datetime(frame["scheduled"])).to_parquet(paths["Parquet"])
+        forms = {"A frame": [(frame.drop(columns="label"), frame["label"].tolist())]}
+        forms |= {
+            name: [(part.batch(), part.labels) for part in read_parts(path)] for name, path in paths.items()
+        }
+    for name, batches in forms.items():
+        model = SECoSClassifier()
+        found = np.concatenate([model.serve(X, y).probability_of([True] * len(y)) for X, y in batches])
+        yield name, len(found), int(np.count_nonzero(found != expected))
+
+
 def memory(megabytes):
     values = np.random.default_rng(0).random((1000, 20)).round(4)
     block = "".join(",".join(map(str, [*row, row[0] > 0.5])) + "\n" for row in values.tolist())
@@ -102,6 +130,11 @@ if __name__ == "__main__":
         "A frame of 1,000",
     ]
     show("Reading, in microseconds a row", header, all_costs(options.data, options.rows))
+    show(
+        "The flights in each form",
+        ["Form", "Rows", "Answers that differ"],
+        agreement(options.data, 8 * options.rows),
+    )
     if options.megabytes:
         show(
             "Evaluating a CSV file's first 1,000 rows",

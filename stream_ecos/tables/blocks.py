@@ -38,13 +38,16 @@ class Columns:
         )
 
     def dicts(self, as_text: Collection[str]) -> list[dict[str, Any]]:
-        pairs = zip(self.names, self.data.columns, strict=True)
-        columns = [(c if name in as_text else typed(c)).to_pylist() for name, c in pairs]
-        rows = [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
-        is_plain = all(
-            pa.types.is_floating(kind) or pa.types.is_string(kind) for kind in self.data.schema.types
-        )
-        return Records(rows if is_plain else list(map(flatten, rows))).dicts(as_text)
+        names = self.names
+        columns = [
+            c if name in as_text else typed(c) for name, c in zip(names, self.data.columns, strict=True)
+        ]
+        if all(pa.types.is_floating(column.type) for column in columns):
+            matrix = np.stack([column.to_numpy() for column in columns], axis=1)
+            if np.isfinite(matrix).all():
+                return [dict(zip(names, row, strict=True)) for row in matrix.tolist()]
+        rows = zip(*(column.to_pylist() for column in columns), strict=True)
+        return Records([flatten(dict(zip(names, row, strict=True))) for row in rows]).dicts(as_text)
 
 
 @dataclass(frozen=True)

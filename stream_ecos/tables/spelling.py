@@ -84,19 +84,30 @@ class Spelling:
 
     def plain(self, columns: dict[str, Column], label: str | None = None) -> dict[str, Column]:
         """The columns with numbers like -1234.5 and dates like 2026-01-19. Other cells stay as they are."""
-        plain, amounts = dict(columns), {}
+        plain, numbers, amounts = dict(columns), {}, {}
         for name, column in columns.items():
-            if self._marks.get(name) == "." and _numbers(column) is not None:
+            if set(self._marks.values()) == {","} and not pc.any(pc.match_substring(column, ".")).as_py():
+                pointed = pc.replace_substring(column, ",", ".")
+                if _numbers(_given(pointed)) is not None:
+                    plain[name] = pointed
+                    continue
+            if _numbers(cells := column) is not None or _numbers(cells := _given(column)) is not None:
+                numbers[name] = cells
                 continue
-            cells = _given(column)
             sample = cells.drop_null()[:_SAMPLE].to_pylist()
             if name != label and (dates := self._as_dates(name, cells, sample)) is not None:
                 plain[name] = pc.coalesce(dates.cast(pa.string()), column)
             elif 2 * sum(map(bool, map(_DRESSED.fullmatch, sample))) > len(sample):
                 amounts[name] = _undressed(cells, sample, is_label=name == label)
                 self._find_mark(name, amounts[name])
+        if amounts or "," in self._marks.values():  # Only then may a plain 2.000 be two thousand.
+            amounts |= {name: cells for name, cells in numbers.items() if self._marks.get(name) != "."}
+        for name, cells in amounts.items():
+            self._find_mark(name, cells)
         for name, cells in amounts.items():
             mark = self._marks.get(name) or self._usual_mark(name, cells)
+            if mark == "." and name in numbers:
+                continue
             bare = pc.replace_substring_regex(cells, f"[{_GAPS}{',' if mark == '.' else '.'}]", "")
             fits = pc.fill_null(pc.match_substring_regex(cells, _NUMBER[mark]), False)
             if name != label or pc.all(pc.or_(fits, cells.is_null())).as_py():
@@ -153,8 +164,6 @@ class Spelling:
 
 def _undressed(cells: Column, sample: list[str], is_label: bool) -> Column:
     """With a plain minus sign and, in features, without the brackets of accounts or a unit that all cells have."""
-    if all(map(LOOKS_NUMERIC.fullmatch, sample)) and _numbers(cells) is not None:
-        return cells
     cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
     if is_label:
         return cells

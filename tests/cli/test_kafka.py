@@ -19,6 +19,29 @@ def test_replay_keeps_order_types_and_missing_values(cli, kafka):
     ]
 
 
+def test_the_daemon_reads_a_replayed_file_as_evaluate_does(cli, kafka, tmp_path):
+    lines = (
+        f"{i % 20:03};{i % 28 + 1}.01.2026;{i % 7},5;parcel {i % 3} was very late today;{'xy'[i % 20 > 9]}\n"
+        for i in range(200)
+    )
+    Path("d.csv").write_text("store;day;sum;note;label\n" + "".join(lines))
+    topic = kafka.create_topic()
+    sent = cli(f"replay d.csv --category store --brokers {kafka.address} --topic {topic}")
+    assert "give the daemon --category store" in sent.err
+    Daemon(
+        kafka.address, topic, tmp_path, "--until-end", "--category", "store", optimiser__enabled=False
+    ).finish()
+    cli("export state live")
+    cli("evaluate d.csv --category store --save offline")
+    live, offline, row = (
+        load("live"),
+        load("offline"),
+        {"store": "007", "sum": 2, "note": "late", "day": "2026-01-09"},
+    )
+    assert live.feature_kinds == {"store": "category", "day": "time", "note": "text", "sum": "number"}
+    assert live.predict_proba_one(row) == offline.predict_proba_one(row)
+
+
 def test_keys_and_ids_are_not_features(cli, kafka):
     topic = kafka.create_topic(partitions=3)
     Path("d.csv").write_text("ref,who,a\nr1,007,1\n")
