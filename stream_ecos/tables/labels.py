@@ -7,9 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from stream_ecos.rows import flatten
+from stream_ecos.rows.nesting import WordSet
 from stream_ecos.rows.spellings import NO_LABEL_WORDS
 from stream_ecos.tables.errors import TableError
 from stream_ecos.tables.spelling import typed
+
+NESTED_LABEL = "a label is a list or an object; name another column with --label"
 
 
 class Labels:
@@ -21,10 +24,9 @@ class Labels:
         self._spellings: dict[str, str] = {}
 
     def read(self, values: list[Any]) -> list[Any]:
-        try:
-            meanings = dict.fromkeys(values)
-        except TypeError:
-            raise TableError("a label is a list or an object; name another column with --label") from None
+        if not {list, dict, WordSet}.isdisjoint(map(type, values)):
+            raise TableError(NESTED_LABEL)
+        meanings = dict.fromkeys(values)
         meanings = (
             self._parsed(list(meanings)) if self._untyped else {v: flatten({0: v}).get(0) for v in meanings}
         )

@@ -16,10 +16,10 @@ import pyarrow as pa
 import zstandard
 
 from stream_ecos.errors import InputError
-from stream_ecos.tables.blocks import Block, Columns, joined
+from stream_ecos.tables.blocks import Block, Columns, Records, joined
 from stream_ecos.tables.errors import TableError, listed
 from stream_ecos.tables.formats import Source, open_source
-from stream_ecos.tables.labels import Labels
+from stream_ecos.tables.labels import NESTED_LABEL, Labels
 from stream_ecos.tables.spelling import LOOKS_NUMERIC, fold
 from stream_ecos.tables.table import Table
 
@@ -87,6 +87,8 @@ def read_parts(
             }
             if not (features or done):
                 raise TableError("no column is left to be a feature")
+            if isinstance(block, Records) and any(name.startswith(f"{label}.") for name in features):
+                raise TableError(NESTED_LABEL)
             if prefix and "id" in block.names:
                 _refuse_late_labels(block, features, done)
             respelled = [n for n in features if kinds.get(n) not in ("category", "text", "ignore")]
@@ -174,9 +176,9 @@ def _respelled(block: Block, source: Source, names: list[str], label: str | None
 def _refuse_late_labels(block: Block, features: dict[str, str], done: int) -> None:
     """A record without features that shares its id with another is no row, but that other's label."""
     if not isinstance(block, Columns):
-        ids = {row.get("id") for row in block.data if not features.keys().isdisjoint(row)} - {None}
+        ids = {repr(row["id"]) for row in block.data if "id" in row and not features.keys().isdisjoint(row)}
         for number, row in enumerate(block.data, done + 1):
-            if row.get("id") in ids and features.keys().isdisjoint(row):
+            if row.get("id") is not None and repr(row["id"]) in ids and features.keys().isdisjoint(row):
                 raise TableError(
                     f"record {number} is a late label, which only the daemon joins; put each label in its row's record"
                 )

@@ -1,6 +1,7 @@
 import datetime
 import decimal
 import json
+import random
 
 import pandas as pd
 import pyarrow as pa
@@ -11,6 +12,7 @@ from stream_ecos.errors import InputError
 from stream_ecos.rows import Reading
 from stream_ecos.tables import TableError, read_table
 from tests.rows.helpers import learn
+from tests.rows.test_reading import arbitrary
 
 ARFF = """% weather
 @RELATION w
@@ -64,6 +66,8 @@ def test_records_of_the_daemon_keep_only_their_features(tmp_path):
         ("d.jsonl", json.dumps('{"a": 1, "label": 0}'), "encoded twice"),
         ("d.jsonl", '{"features": [[1], [2]], "labels": [0]}', "as long as its features"),
         ("d.jsonl", '{"a": 1, "label": 0}\n' + '{"a": ' * 40 + "1" + "}" * 40, "line 2.*nested deeper"),
+        ("d.jsonl", '{"a": 1, "label": 1}\n{"a": 1, "label": {"b": 1}}', "a list or an object"),
+        ("d.jsonl", '{"a": 1, "label": ["x"]}', "a list or an object"),
         ("d.svm", "0 1:5\n", "libsvm"),
         ("d.arff", ARFF + "1,1,no\n2,1\n", "line 8, '2,1'"),
         ("d.arff", "a,label\n1,x\n", "lacks the @attribute"),
@@ -185,3 +189,29 @@ def test_a_topics_dump_is_read_under_any_name_unless_it_holds_late_labels(tmp_pa
     path.write_text(records + '{"id": 1, "label": "x"}\n')
     with pytest.raises(TableError, match="record 3 is a late label"):
         read_table(path)
+
+
+@pytest.mark.parametrize("name", ["d.jsonl", "d.arff", "d.csv", "d.parquet"])
+def test_any_file_is_read_or_refused(tmp_path, name):
+    rng, path, read = random.Random(0), tmp_path / name, 0
+    pq.write_table(pa.table({"a": [1.5, None], "b": ["x", "y"], "label": [0, 1]}), tmp_path / "sound.parquet")
+    sound = {
+        "d.arff": (ARFF + "1,1,no\n2.5,'very dull',yes\n").encode(),
+        "d.csv": "day;sum;label\n19.01.2026;1.234,5 €;x\n20.01.2026 10:00;(2,5 €);\n".encode(),
+        "d.parquet": (tmp_path / "sound.parquet").read_bytes(),
+    }
+    for _ in range(300):
+        if name in sound:
+            data = bytearray(sound[name])
+            data[rng.randrange(len(data))] = rng.choice(b"\0\n\t ,;.'\"{}?-09a")
+        else:
+            fields = ("a", "features", "id", "labels", "label")
+            records = [{"label": 1} | {f: arbitrary(rng) for f in rng.sample(fields, 2)} for _ in range(2)]
+            data = "\n".join(map(json.dumps, records)).replace("\\ud", "d").encode()
+        path.write_bytes(data)
+        try:
+            table = read_table(path)
+            read += len(learn(Reading(table.kinds), table.batch())) == len(table.rows()) == len(table)
+        except InputError:
+            pass
+    assert read > 20
