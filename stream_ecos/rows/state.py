@@ -16,12 +16,13 @@ from stream_ecos.rows.notes import identifier_note, log, misread_notes, unrepeat
 from stream_ecos.rows.revision import Revision
 
 _NO_CANDIDATES = np.zeros(0, at.CANDIDATE)
+_FIRST_ROWS_KEPT = 32
 
 
 class ReadingState:
     """All of a `Reading` but its passes over rows."""
 
-    __slots__ = ("_candidates", "_evidence", "_fields", "_max_columns", "_tally", "texts")
+    __slots__ = ("_candidates", "_evidence", "_fields", "_first_rows", "_max_columns", "_tally", "texts")
 
     def __init__(
         self, kinds: Mapping[Any, str] | None = None, max_columns: int = MAX_COLUMNS, terms: bool = True
@@ -31,6 +32,8 @@ class ReadingState:
         self._tally[at.HAS_TERMS], self._max_columns = terms, min(max_columns, MAX_COLUMNS)
         self.texts: dict[int, str] = {}
         """The text of the categories learned, by `cells.SHORT_CODE`. The model prunes it."""
+        self._first_rows: dict[Hashable, tuple[Fields, bytes]] = {}
+        """What each form of first row leads to. Copies share it, since thousands of keys' models start alike."""
         self._adopt(first, np.zeros(len(first.members), at.EVIDENCE))
 
     def _adopt(self, known: Fields, evidence: np.ndarray) -> None:
@@ -95,10 +98,22 @@ class ReadingState:
             slots = row.values["slot"][row.values["look"] != at.MISSING]
             if not len(self._candidates) and (slots == at.STRAY).any():
                 self._candidates = np.zeros(at.CANDIDATES, at.CANDIDATE)
+            row = row._replace(names=tuple(row.names))
+            form = None if self._tally[at.CLOCK] else self._form(row)
+            if known := self._first_rows.get(form):
+                self._adopt(known[0], np.frombuffer(bytearray(known[1]), at.EVIDENCE))
+                return
             revision = Revision(self._fields, self._evidence, self._tally)
             added = revision.add(row, at.NEWCOMER)
             revision.give_columns([*self._fields.table["number"][slots[slots >= 0]].tolist(), *added])
             self._adopt(*revision.finish())
+            if form and len(self._first_rows) < _FIRST_ROWS_KEPT:
+                self._first_rows[form] = self._fields, self._evidence.tobytes()
+
+    def _form(self, row: Row) -> Hashable:
+        """All on which the fields depend that a first row brings."""
+        marks = row.values["look"].tobytes(), row.values["slot"].tobytes(), self._evidence.tobytes()
+        return self._fields, self._max_columns, row.names, tuple(row.codes), marks
 
     def _revise(self, reasons: int, row: Row) -> tuple[int, ...]:
         """Make the changes that a row has given the last evidence for. Returns the columns to clear."""
@@ -150,6 +165,7 @@ class ReadingState:
             np.frombuffer(bytearray(self._evidence), at.EVIDENCE),
             self._tally.copy(),
         )
+        twin._first_rows = self._first_rows
         twin._candidates = self._candidates.copy() if len(self._candidates) else _NO_CANDIDATES
         return twin
 
@@ -170,7 +186,7 @@ class ReadingState:
     def __setstate__(self, state: dict[str, Any]) -> None:
         known = fields.load(state["fields"])
         evidence = np.array(state["evidence"], np.int64).view(at.EVIDENCE)
-        self._candidates = _NO_CANDIDATES
+        self._candidates, self._first_rows = _NO_CANDIDATES, {}
         if "candidates" in state:
             self._candidates = (
                 np.array(state["candidates"], np.int64).view(at.CANDIDATE).reshape(at.CANDIDATES)
