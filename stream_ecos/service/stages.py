@@ -114,6 +114,17 @@ class Matched(_Columns):
     weights: list[float] | None = None
 
 
+class Turns(msgspec.Struct):
+    """Unlabelled rows to answer and late labels to learn, which came too finely mixed to be a batch each."""
+
+    rows: Rows
+    matched: Matched
+    order: list[int]
+    """The position of a row, or the complement (`~`) of the position of a label."""
+    answered_here: list[int]
+    """For each label, the position of its row if that is one of `rows`, and so has no receipt yet. Or else -1."""
+
+
 class Rejected(msgspec.Struct):
     """A record for the dead letters."""
 
@@ -132,7 +143,7 @@ class Counted(msgspec.Struct):
 
 
 Decoded = Rows | LateLabels | Rejected | Counted
-Joined = Rows | Matched | Rejected | Counted
+Joined = Rows | Matched | Turns | Rejected | Counted
 
 
 def take(column: Column, positions: Sequence[int] | slice) -> Column:

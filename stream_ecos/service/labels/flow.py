@@ -52,6 +52,11 @@ class LabelFlow:
             _SHORTEST_STOP_ROWS, _STOP_GAPS * state.longest_gap
         )
 
+    @property
+    def watchful(self) -> bool:
+        """Whether the next unlabelled rows must be looked at for a renamed label."""
+        return self._state.run >= _FEWEST_LABELS or self._state.renamed_to is not None
+
     def state(self) -> FlowState:
         if self._last_labelled is not None:
             names = list(self._fields(self._last_labelled))
@@ -86,11 +91,20 @@ class LabelFlow:
                 if label is None and self._fields(message).get(state.renamed_to) is not None:
                     yield self._letters.renamed(message, state.renamed_to)
 
+    def note_mixed(self, labels: int, rows_after: int) -> None:
+        """Late labels have come among rows, with no gap to speak of."""
+        self._count(labels)
+        self._state.gap, self._state.run = rows_after, 0
+
+    def _count(self, labels: int) -> None:
+        state = self._state
+        state.longest_gap = max(state.gap, state.longest_gap - (state.gap + labels) / _FADING_ROWS)
+        state.labels, state.gap = state.labels + labels, 0
+
     def _labelled(self, value: Rows | LateLabels, end: int, count: int) -> None:
         """The last of `count` more labels is the one before `end`."""
         state = self._state
-        state.longest_gap = max(state.gap, state.longest_gap - (state.gap + count) / _FADING_ROWS)
-        state.labels, state.gap = state.labels + count, 0
+        self._count(count)
         if isinstance(value, Rows):
             state.run, state.label_type = state.run + count, value.label_type
             self._last_labelled = value.messages[end - 1]

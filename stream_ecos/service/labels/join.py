@@ -13,8 +13,9 @@ from stream_ecos.service.labels.account import LabelAccount
 from stream_ecos.service.labels.events import keys_of, row_events
 from stream_ecos.service.labels.flat import LabelForms, stray_label
 from stream_ecos.service.labels.flow import LabelFlow
+from stream_ecos.service.labels.interleaving import Interleaved, as_turns
 from stream_ecos.service.labels.late import LabelArrivals
-from stream_ecos.service.labels.layout import Kind, State, Verdict
+from stream_ecos.service.labels.layout import EVENT, Kind, State, Verdict
 from stream_ecos.service.labels.letters import Letters
 from stream_ecos.service.labels.packing import StoredLabel
 from stream_ecos.service.labels.room import WaitingRoom
@@ -76,11 +77,23 @@ class Join:
         self._early: dict[tuple[int, Id | None], StoredLabel] = {}
         """The labels that those rows were given, by the identity of each row's record and by its id."""
 
-    def meet(self, value: Rows | LateLabels) -> Iterator[Joined]:
+    def may_interleave(self, value: Rows | LateLabels) -> bool:
+        """Whether these records need none of the rules that look at a whole run of rows or of labels."""
+        if self.room.holding or self.flow.watchful or not self._supervised:
+            return False
+        if isinstance(value, LateLabels):
+            return not self._per_key or self.labels.keyless_rows() or None not in keys_of(value)
+        plain = value.label_type is None and value.receipts is None
+        return plain and not (self._unsure and value.width is None and min(map(len, value.values)) == 1)
+
+    def meet(self, value: Rows | LateLabels | Interleaved) -> Iterator[Joined]:
         self._last_record, self._kept = time.monotonic(), None
-        self._account.note(value)
         self.room.compact()
         yield from self._drop_outdated()
+        if isinstance(value, Interleaved):
+            yield from self._interleaved(value)
+            return
+        self._account.note(value)
         yield from self.flow.note(value)
         yield from self._rows(value) if isinstance(value, Rows) else self.labels.meet(value)
 
@@ -107,8 +120,10 @@ class Join:
         """Store the rows that have just been answered. One that was refused has no receipt."""
         assert self._kept is not None
         (chosen, positions, packed), self._kept = self._kept, None
+        waiting = self.room.index.entries["state"][positions] == State.WAITING.value
+        chosen, positions = chosen[waiting], positions[waiting]
         if None in receipts:
-            answered = np.array([receipts[i] is not None for i in chosen.tolist()])
+            answered = np.array([receipts[i] is not None for i in chosen.tolist()], bool)
             self.room.withdraw(positions[~answered])
             chosen, positions = chosen[answered], positions[answered]
         payloads = packing.pack_rows(packed, keys_of(rows), rows.ids, rows.weights, receipts)
@@ -170,6 +185,35 @@ class Join:
                 record: Any = rows.take([end // stride])
                 yield from self.labels.meet(LateLabels(record.messages, record.labels, record.ids))
             start = end + stride * is_label
+
+    def _interleaved(self, mixed: Interleaved) -> Iterator[Joined]:
+        rows, late, room = mixed.rows, mixed.labels, self.room
+        is_label = mixed.is_label()
+        for value in (rows, late):
+            self._account.note(value)
+        self.flow.note_mixed(len(late.ids), rows_after=int(is_label[::-1].argmax()))
+        packed = packing.pack_values(rows.values)
+        events = np.empty(len(is_label), EVENT)
+        events[~is_label] = row_events(rows, packed, self._per_key, holding=False, unsure=False)
+        events[is_label] = self.labels.events(late)
+        start = first_label = 0
+        while start < len(events):
+            yield from room.end_waits(events["time"].item(start))
+            end = room.offer(events, start)
+            piece, of_label = events[start:end], is_label[start:end]
+            last_label = first_label + int(of_label.sum())
+            own_rows, own_labels = (
+                slice(start - first_label, end - last_label),
+                slice(first_label, last_label),
+            )
+            yield from self.labels.count(late.take(own_labels), piece[of_label])
+            row_piece = piece[~of_label]
+            (kept,) = (row_piece["verdict"] == Verdict.KEPT.value).nonzero()
+            turns = as_turns(room.store, rows.take(own_rows), late.take(own_labels), piece, of_label)
+            self._kept = (kept, row_piece["position"][kept], packed[own_rows]) if len(kept) else None
+            yield turns
+            yield from room.make_room()
+            start, first_label = end, last_label
 
     def _waiting_row(self, rows: Rows, events: np.ndarray, first_unstored: int, i: int) -> Any:
         """The values that wait under the id of row `i`, which may not be stored yet. None if it has been joined."""

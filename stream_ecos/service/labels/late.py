@@ -39,20 +39,26 @@ class LabelArrivals:
         self._letters = dead
         self._account = account
 
-    def meet(self, late: LateLabels) -> Iterator[Joined]:
+    def events(self, late: LateLabels) -> np.ndarray:
         self._account.late_labels += len(late.ids)
-        events, start = label_events(late, self._per_key), 0
+        events = label_events(late, self._per_key)
         if self._per_key and not self.keyless_rows():
             events["kind"][[key is None for key in keys_of(late)]] = Kind.NO_ID
+        return events
+
+    def meet(self, late: LateLabels) -> Iterator[Joined]:
+        events, start = self.events(late), 0
         while start < len(events):
             yield from self._room.end_waits(events["time"].item(start))
             end = self._room.offer(events, start)
             part = late if end - start == len(events) else late.take(slice(start, end))
-            yield from self._carry_out(part, events[start:end])
+            yield from self.count(part, events[start:end])
+            yield from self._matches(part, events[start:end])
             yield from self._room.make_room()
             start = end
 
-    def _carry_out(self, late: LateLabels, events: np.ndarray) -> Iterator[Joined]:
+    def count(self, late: LateLabels, events: np.ndarray) -> Iterator[Counted | Rejected]:
+        """Count their records, and settle all but those that have found their rows."""
         verdicts = events["verdict"].tobytes()
         counts = [
             Counted(outcome, count) for one, outcome in _OUTCOMES.items() if (count := verdicts.count(one))
@@ -61,8 +67,6 @@ class LabelArrivals:
         if verdicts.count(Verdict.MATCHED) < len(events):
             yield from self.settle(late, events)
         yield from self.overrule(events)
-        if Verdict.MATCHED in verdicts:
-            yield from self._matches(late, events)
 
     def _matches(self, late: LateLabels, events: np.ndarray) -> Iterator[Matched]:
         if late.batch:  # a label that is refused must not take its neighbours to the dead letters

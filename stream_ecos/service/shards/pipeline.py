@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from stream_ecos.learners.contract import Learner
 from stream_ecos.service.labels.account import LabelAccount
+from stream_ecos.service.labels.interleaving import Interleaved, interleave
 from stream_ecos.service.labels.join import Join
 from stream_ecos.service.metrics.monitor import Monitor
 from stream_ecos.service.models.shard import ShardModels
@@ -24,7 +25,18 @@ from stream_ecos.service.shards.admission import Admission
 from stream_ecos.service.shards.answered import Answered, Refused, tickets_in
 from stream_ecos.service.shards.keys import KeyAdmission
 from stream_ecos.service.shards.serving import Serving
-from stream_ecos.service.stages import Counted, Joined, LateLabels, Matched, Message, Receipt, Rejected, Rows
+from stream_ecos.service.shards.turns import TurnTaking
+from stream_ecos.service.stages import (
+    Counted,
+    Joined,
+    LateLabels,
+    Matched,
+    Message,
+    Receipt,
+    Rejected,
+    Rows,
+    Turns,
+)
 from stream_ecos.tuning.tickets import as_served
 
 log = logging.getLogger(__name__)
@@ -79,10 +91,23 @@ class Pipeline:
         admitted = self._admission.admit(messages, to_the_end)
         positive = with_type(self._context.settings.answers.positive, self._admission.settled["label_type"])
         self._serving.options = dataclasses.replace(self._serving.options, positive=positive)
-        for shaped in admitted:
+        for shaped in interleave(admitted, self._join.may_interleave):
+            if isinstance(shaped, Interleaved):
+                self._interleaved(shaped)
+                continue
             for value in self.keys.admit(shaped):
                 self.take(self._join.meet(value) if isinstance(value, Rows | LateLabels) else [value])
         self._answer_held()
+
+    def _interleaved(self, mixed: Interleaved) -> None:
+        admitted = [*self.keys.admit(mixed.rows), *self.keys.admit(mixed.labels)]
+        self.take(value for value in admitted if isinstance(value, Rejected))
+        rows = next((value for value in admitted if isinstance(value, Rows)), None)
+        labels = next((value for value in admitted if isinstance(value, LateLabels)), None)
+        if rows and labels:
+            self.take(self._join.meet(Interleaved(rows, labels, mixed.messages)))
+        elif alone := rows or labels:
+            self.take(self._join.meet(alone))
 
     def take(self, steps: Iterable[Joined]) -> None:
         """Carry out what the join has decided. Each step is done before the next is asked for."""
@@ -92,6 +117,8 @@ class Pipeline:
                     self._serve(step)
                 case Matched():
                     self._learn(step)
+                case Turns():
+                    self._take_turns(step)
                 case Rejected():
                     self._dead_letter(step)
                 case Counted():
@@ -141,6 +168,29 @@ class Pipeline:
                 self._dead_letter(self._join.refuse(result.batch, result.reason, result.detail))
             else:
                 self._monitor.scored_late(result.keys, result.answers, result.batch.labels)
+
+    def _take_turns(self, turns: Turns) -> None:
+        work = TurnTaking(turns, self._serving, self._models, self._context.settings)
+        with self._learning(turns.rows):
+            results: list[Any] = list(work.run())
+        receipts: list[Receipt | None] = [None] * len(turns.rows.ids)
+        for result in results:
+            if isinstance(result.batch, Matched):
+                self._monitor.scored_late(result.keys, result.answers, result.batch.labels)
+                continue
+            self._publish(result)
+            joined = sum(result.batch.early or ())
+            self._monitor.count("joined", joined)
+            self._monitor.count("predicted", len(result.keys) - joined)
+            for position, receipt in zip(result.positions, result.receipts, strict=True):
+                receipts[position] = receipt
+        for refused in work.refused:
+            if isinstance(refused.batch, Matched):
+                self._dead_letter(self._join.refuse(refused.batch, refused.reason, refused.detail))
+            else:
+                self._dead_letter(Rejected(refused.batch.messages[0], refused.reason, refused.detail))
+        if self._join.wants_receipts:
+            self._join.wait(turns.rows, receipts)
 
     def _publish(self, answered: Answered[Rows]) -> None:
         self._context.output.answers(

@@ -123,7 +123,7 @@ class Serving:
             live = self._models.get(key, to_change=learning)
             version = live.version
             try:
-                self._check_classes(live.model, part.labels)
+                self.check_classes(live.model, part.labels)
                 answers, tickets = step(live, part)
             except InputError as error:
                 if divisible and (half := len(positions) // 2):
@@ -202,7 +202,7 @@ class Serving:
             model = live.model
             try:
                 if len(model.classes) >= self._max_classes:
-                    self._check_classes(model, [label])
+                    self.check_classes(model, [label])
                 step(model, position, label, 1.0 if weights is None else weights[position])
             except InputError as error:
                 yield Refused(batch.take([position]), [position], error)
@@ -211,7 +211,7 @@ class Serving:
                 taken.append(position)
         return taken
 
-    def _check_classes(self, model: Learner, labels: Sequence[Any]) -> None:
+    def check_classes(self, model: Learner, labels: Sequence[Any]) -> None:
         """Only the classes that the model holds count, so a label that was never learned takes no room."""
         known = model.classes
         if self._task.has_classes and len(known) + len(labels) > self._max_classes:

@@ -19,9 +19,9 @@ def scenario(rng):
     }
     settings |= rng.choice([{}, {"labels__max_gigabytes": 2**-18}, {"labels__max_megabytes": 2**-9}])
     settings |= rng.choice([{}, {"labels__default": "c", "labels__wait_seconds": rng.choice([0.02, 0.2])}])
-    timed, delay = [], rng.choice([5, 100, 1000])
+    timed, delay, sizes = [], rng.choice([5, 100, 1000]), rng.choice([[1], [1, 1, 3]])
     for i in range(0, 750, 5):
-        ids = [rng.randrange(i + 3) if rng.random() < 0.1 else i + n for n in range(rng.choice([1, 1, 3]))]
+        ids = [rng.randrange(i + 3) if rng.random() < 0.1 else i + n for n in range(rng.choice(sizes))]
         key, rows = b"%d" % (i % 2), [[id_ % 5, rng.randrange(2)] for id_ in ids]
         record = {"ids": ids, "features": rows} if ids[1:] else {"id": ids[0], "features": rows[0]}
         if not ids[1:] and rng.random() < 0.1:

@@ -6,7 +6,7 @@ import pytest
 
 from stream_ecos.service.settings import Accept
 from tests.service.labels.samples import HOUR, bench_in, label, reasons, row
-from tests.service.samples import Bench
+from tests.service.samples import Bench, fingerprint, labelled, with_late_labels
 
 
 @pytest.mark.parametrize("restart", [False, True])
@@ -179,3 +179,21 @@ def test_what_waits_in_a_shape_that_is_no_longer_taken_ends_in_the_dead_letters(
     bench_in(tmp_path).feed([row(1), label(2)]).checkpoint()
     bench = bench_in(tmp_path, accept=[Accept.CHANGED_SETTINGS], records__vector_length=3).feed([label(1)])
     assert bench.dead_letters == [(1, "no_row"), (2, "row_dropped")]
+
+
+@pytest.mark.parametrize("delay", [-3, 0, 30])
+@pytest.mark.parametrize("settings", [{}, {"model__per": "key"}, {"optimiser__enabled": True}], ids=str)
+def test_rows_and_labels_that_take_turns_end_as_they_would_one_at_a_time(tmp_path, settings, delay):
+    records = with_late_labels(labelled(120), delay)
+    keys = [b"%d" % (int(record["id"][2:]) % 3) for record in records]
+    settings = settings | {"records__vector_length": 4, "records__label_type": "text"}
+    together, apart = (
+        Bench(tmp_path / "together", **settings).feed(records, keys),
+        Bench(tmp_path, **settings),
+    )
+    for record, key in zip(records, keys, strict=True):
+        apart.feed([record], [key])
+    assert (together.answers, together.outcomes) == (apart.answers, apart.outcomes)
+    assert together.monitor.status().overall_accuracy == apart.monitor.status().overall_accuracy
+    for key in apart.shard.models.keys:
+        assert fingerprint(together.model(key)) == fingerprint(apart.model(key))
