@@ -88,7 +88,7 @@ def tables(data: Path) -> None:
 
 def _numpy_run(first: SECoSRegressor, train: Any, test: Any) -> float:
     """The same search, with each individual trained and recalled by the tests' NumPy network."""
-    learned, start = first.network.learned, first.n_nodes
+    net, start = first.network.net, first.n_nodes
     (X, y), (X2, y2) = (
         (values.astype(np.float32), targets.astype(np.float32)) for values, targets in (train, test)
     )
@@ -103,8 +103,8 @@ def _numpy_run(first: SECoSRegressor, train: Any, test: Any) -> float:
             np.float32,
         )
         network.incoming[:start], network.outgoing[:start], network.n = (
-            learned["incoming"],
-            learned["outgoing"],
+            net.incoming[:start, : net.state["n_inputs"]],
+            net.outgoing[:start],
             start,
         )
         for i in genome.order:

@@ -62,6 +62,10 @@ class Learner(Protocol):
     def counters(self) -> dict[str, int]:
         """Nodes `added`, `merged` and `evicted` so far."""
 
+    @property
+    def unit_changes(self) -> int:
+        """How often a field has changed its units for good, and been followed."""
+
     def answer(self, rows: Rows, options: AnswerOptions = PLAIN) -> Answers:
         """Answer each row, and change nothing."""
 

@@ -66,6 +66,11 @@ class Estimator(Feeder, base.Estimator):
                     self._clear_column(column)
 
     @property
+    def unit_changes(self) -> int:
+        """How often a field has changed its units for good, and been followed."""
+        return 0
+
+    @property
     def n_nodes(self) -> int:
         return self.network.n_nodes
 

@@ -10,23 +10,21 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from stream_ecos.learners.inlining import OPTIONS as OPTIONS
+from stream_ecos.learners.inlining import kernel as kernel
+
 WIDTH = 16
-
-OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
-
-kernel: Callable[[Callable[..., Any]], Any] = njit(**OPTIONS, **_INNER)
-"""Compiles a function that allocates nothing, raises nothing and is inlined into the kernels that call it."""
 
 _intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
 
 _INT, _SHORT = ir.IntType(32), ir.IntType(16)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(_INT, WIDTH)
+_SHORTS = ir.VectorType(_SHORT, 2 * WIDTH)
 
 
 class _LanesType(types.Type):
@@ -242,13 +240,27 @@ def pack(builder: Any, a: Any) -> Any:
 
 
 @_operation(_LANES)
-def add_packed_gaps(builder: Any, sums: Any, *packed: Any) -> Any:
-    """For packed a, b and scale: add both of a lane's scale * |a - b| to its 32-bit integer in `sums`."""
-    shorts, wide = ir.VectorType(_SHORT, 2 * WIDTH), ir.VectorType(_INT, 2 * WIDTH)
-    a, b, scale = (builder.bitcast(vector, shorts) for vector in packed)
-    gaps = builder.sub(b, a)
-    gaps = builder.select(builder.icmp_signed("<", gaps, shorts(None)), builder.neg(gaps), gaps)
-    products = builder.mul(builder.sext(gaps, wide), builder.sext(scale, wide))
+def packed_gaps(builder: Any, a: Any, b: Any) -> Any:
+    """|a - b| for packed 16-bit integers, around the circle of 65,536."""
+    gaps = builder.sub(builder.bitcast(b, _SHORTS), builder.bitcast(a, _SHORTS))
+    gaps = builder.select(builder.icmp_signed("<", gaps, _SHORTS(None)), builder.neg(gaps), gaps)
+    return builder.bitcast(gaps, _FLOATS)
+
+
+@_operation(_LANES)
+def packed_beyond(builder: Any, *packed: Any) -> Any:
+    """For packed gaps, limit and instead: `instead` where a gap is over the limit, and else the gap."""
+    gaps, limit, instead = (builder.bitcast(vector, _SHORTS) for vector in packed)
+    return builder.bitcast(builder.select(builder.icmp_unsigned(">", gaps, limit), instead, gaps), _FLOATS)
+
+
+@_operation(_LANES)
+def add_packed_products(builder: Any, sums: Any, *packed: Any) -> Any:
+    """For packed a and b: add both of a lane's a * b to its 32-bit integer in `sums`."""
+    a, b = (
+        builder.sext(builder.bitcast(vector, _SHORTS), ir.VectorType(_INT, 2 * WIDTH)) for vector in packed
+    )
+    products = builder.mul(a, b)
     both = builder.add(*(_pick(builder, products, [*range(first, 2 * WIDTH, 2)]) for first in (0, 1)))
     return builder.bitcast(builder.add(builder.bitcast(sums, _INTS), both), _FLOATS)
 
@@ -273,3 +285,96 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 def bits_of(_: Any, value: Any) -> Any:
     """A float64's bit pattern."""
     return types.int64(types.float64), lambda *call: call[1].bitcast(call[3][0], ir.IntType(64))
+
+
+@_operation(_LANES)
+def floor(builder: Any, a: Any) -> Any:
+    return _llvm(builder, "floor", a)
+
+
+@_operation(_LANES)
+def if_since(builder: Any, stamps: Any, since: Any, then: Any, otherwise: Any) -> Any:
+    """For lanes whose bits are 32-bit counters that wrap around: `then` where `stamps` have reached `since`."""
+    lead = builder.sub(builder.bitcast(stamps, _INTS), builder.bitcast(since, _INTS))
+    return builder.select(builder.icmp_signed(">=", lead, _INTS(None)), then, otherwise)
+
+
+@_intrinsic
+def stamp(_: Any, count: Any) -> Any:
+    """The low 32 bits of a count, as the bits of a float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(builder.trunc(arguments[0], _INT), ir.FloatType())
+
+    return types.float32(types.int64), emit
+
+
+def _in_row(context: Any, builder: Any, signature: Any, arguments: Any, whole: Any, masked: Any) -> None:
+    """Emit `whole(pointer)` if the array's rows fill the lanes, and else `masked(pointer, mask)`."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    width, pointer = (
+        cgutils.unpack_tuple(builder, array.shape)[-1],
+        _pointer(context, builder, signature, arguments),
+    )
+    with builder.if_else(builder.icmp_signed(">=", width, width.type(WIDTH))) as (wide, narrow):
+        with wide:
+            whole(pointer)
+        with narrow:
+            widths = builder.insert_element(_INTS(None), builder.trunc(width, _INT), _INT(0))
+            masked(
+                pointer,
+                builder.icmp_signed("<", _INTS(list(range(WIDTH))), _pick(builder, widths, [0] * WIDTH)),
+            )
+
+
+def _masked(builder: Any, verb: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.masked.{verb}.v{WIDTH}f32.p0")
+    return builder.call(function, arguments)
+
+
+@_intrinsic
+def load_row(_: Any, array: Any, index: Any) -> Any:
+    """`load` for an array whose rows may be narrower than the lanes. The lanes past the row are zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = cgutils.alloca_once(builder, _FLOATS)
+        _in_row(
+            *(context, builder, signature, arguments),
+            lambda pointer: builder.store(builder.load(pointer, align=4), result),
+            lambda pointer, mask: builder.store(
+                _masked(builder, "load", _FLOATS, pointer, _INT(4), mask, _FLOATS(None)), result
+            ),
+        )
+        return builder.load(result)
+
+    return _LANES(array, index), emit
+
+
+@_intrinsic
+def store_row(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`store` for an array whose rows may be narrower than the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _in_row(
+            *(context, builder, signature, arguments),
+            lambda pointer: builder.store(arguments[2], pointer, align=4),
+            lambda pointer, mask: _masked(
+                builder, "store", ir.VoidType(), arguments[2], pointer, _INT(4), mask
+            ),
+        )
+
+    return types.void(array, index, _LANES), emit
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line at `index`, which will soon be read."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = _pointer(context, builder, signature, arguments)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])
+
+    return types.void(array, index), emit

@@ -7,7 +7,7 @@ from stream_ecos.secos.estimator import SECoS
 class SECoSClassifier(SECoS, Classifier):
     """A Simple Evolving Connectionist System: a bounded set of prototype nodes, learned in one pass.
 
-    It takes raw features: numbers in any units, bools, times, strings as categories, and None, NaN or an absent
+    It takes raw features: numbers in any units, bools, times, categories and text, and None, NaN or an absent
     key as missing. Features and classes may appear at any time. The same rows in the same order give the same
     model, bit for bit, however they are batched.
 
@@ -31,9 +31,18 @@ class SECoSClassifier(SECoS, Classifier):
     relevance_rate
         The step with which feature relevances are learned.
     linear_rate
-        The step of the linear model whose opinion joins the nodes' vote. Zero leaves it out.
+        How readily the wide model, over categories, words and curves of numbers, learns. Zero leaves it out.
     rules
         "adaptive", or "paper" for the published network; see `paper`.
+    label_delay
+        How many rows are answered, at most, before a row's label is learned. The model then learns how far to
+        trust its parts from what they knew when the row was answered.
+    kinds
+        How to read fields, where it should not be inferred: "number", "category", "time", "text" or "ignore".
+    hidden_rate
+        The step of the hidden layer that finds interactions. Zero leaves it out, which is quicker.
+    forgetting_rate
+        How quickly the wide model grows unsure of what it has learned, and so follows drift.
     kinds
         How some fields are read, such as `{"store": "category"}`: "number", "category", "time", "text" or "ignore".
         The kinds of the others are inferred.
@@ -45,4 +54,4 @@ class SECoSClassifier(SECoS, Classifier):
     True
     """
 
-    _n_targets = 0
+    _regression = False

@@ -1,6 +1,7 @@
 """What the SECoS classifier and regressor share: their parameters, and the way to the network."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -9,19 +10,21 @@ import numpy as np
 from stream_ecos.learners.answers import AnswerOptions
 from stream_ecos.learners.breeding import Breeding, Progress, Result
 from stream_ecos.learners.estimator import Estimator, Parameter
-from stream_ecos.learners.examples import Examples, Outputs, with_novelty
+from stream_ecos.learners.examples import Examples, Outputs
 from stream_ecos.rows import Piece, Reading
-from stream_ecos.secos import explain
+from stream_ecos.secos import explain, review, saving
 from stream_ecos.secos.breeding import breed
 from stream_ecos.secos.kernels import layout
 from stream_ecos.secos.network import Network
 from stream_ecos.secos.parameters import Parameters, Rules
 
+log = logging.getLogger(__name__)
+
 
 class SECoS(Estimator):
     """The base of `SECoSClassifier` and `SECoSRegressor`."""
 
-    _n_targets: ClassVar[int]
+    _regression: ClassVar[bool]
     _fixed_parameters = frozenset({"rules"})
     network: Network
 
@@ -36,6 +39,9 @@ class SECoS(Estimator):
     relevance_rate = Parameter()
     linear_rate = Parameter()
     rules = Parameter()
+    label_delay = Parameter()
+    hidden_rate = Parameter()
+    forgetting_rate = Parameter()
 
     def __init__(
         self,
@@ -50,7 +56,10 @@ class SECoS(Estimator):
         relevance_rate: float = 0.015,
         linear_rate: float = 0.3,
         rules: Rules = "adaptive",
+        label_delay: int = 0,
         kinds: Mapping[Any, str] | None = None,
+        hidden_rate: float = 0.005,
+        forgetting_rate: float = 1e-6,
     ) -> None:
         parameters = Parameters(
             max_nodes,
@@ -64,8 +73,11 @@ class SECoS(Estimator):
             relevance_rate,
             linear_rate,
             rules,
+            hidden_rate,
+            forgetting_rate,
+            label_delay,
         )
-        self._assemble(Network(parameters, self._n_targets), Reading(kinds, terms=rules != "paper"))
+        self._assemble(Network(parameters, self._regression), Reading(kinds, terms=rules != "paper"))
 
     def _assemble(self, *parts: Any) -> Self:
         super()._assemble(*parts)
@@ -89,7 +101,9 @@ class SECoS(Estimator):
         """The network of Watts and Kasabov, with their Table III as defaults. Scale its inputs to [0, 1]."""
         thresholds, rates = (sensitivity_threshold, error_threshold), (learning_rate_one, learning_rate_two)
         aggregation = aggregation_distance, aggregation_difference
-        return cls(max_nodes, active_nodes, *thresholds, *rates, *aggregation, 0.0, 0.0, "paper", kinds)
+        return cls(
+            max_nodes, active_nodes, *thresholds, *rates, *aggregation, 0.0, 0.0, "paper", 0, kinds, 0.0, 0.0
+        )
 
     @classmethod
     def from_prototypes(cls, X: Any, y: Any, **parameters: Any) -> Self:
@@ -97,7 +111,7 @@ class SECoS(Estimator):
         model = cls(**parameters)
         wanted = model.network.parameters
         still = dict.fromkeys(
-            ("learning_rate_two", "aggregation_distance", "relevance_rate", "linear_rate"), 0.0
+            ("learning_rate_two", "aggregation_distance", "relevance_rate", "linear_rate", "hidden_rate"), 0.0
         )
         model.network.configure(dataclasses.replace(wanted, sensitivity_threshold=1.0, **still))  # type: ignore[arg-type]
         model.learn_many(X, y)
@@ -113,56 +127,62 @@ class SECoS(Estimator):
 
     @property
     def n_learned(self) -> int:
-        return int(self.network.state["n_learned"])
+        return self.network.n_learned
 
     @property
     def counters(self) -> dict[str, int]:
         """Nodes added, merged and evicted so far."""
-        return {name: int(self.network.state[name]) for name in ("added", "merged", "evicted")}
+        state = self.network.net.state
+        return {name: int(state[name]) for name in ("added", "merged", "evicted")}
+
+    @property
+    def unit_changes(self) -> int:
+        return int(self.network.net.state["unit_changes"])
 
     def _step(
         self, row: Piece, target: float, weight: float, into: list[float] | None, delay: int | None
     ) -> float:
-        return self.network.step(row.cells[0].tolist(), target, weight, into)
+        network = self.network
+        answer = network.step(row.cells, row.terms, target, weight, -1 if delay is None else delay, into)
+        if network.changed_units:
+            self._log_changed_units()
+        return answer
+
+    def _log_changed_units(self) -> None:
+        for column in self.network.changed_units:
+            name = "The target" if column == review.TARGET else f"Field {self.reading.names[column]!r}"
+            log.warning("%s has changed its units or its level for good, and the model now follows it", name)
+        self.network.changed_units = ()
 
     def _run(self, examples: Examples, options: AnswerOptions | None) -> Outputs:
-        if options and options.novelty:
-            return with_novelty(examples, self._novelty, self._run)
-        classes = examples.n_classes
-        batch = self.network.run(*examples[:3], classes=classes, probabilities=bool(options and classes))
-        return Outputs(
-            batch.answers[:, 0], batch.probabilities if classes else np.empty((len(batch.order), 0))
+        coverage = options.coverage if options and self._regression else None
+        recalled = self.network.run(
+            *examples[:3],
+            terms=examples.terms,
+            delays=examples.delays,
+            classes=examples.n_classes,
+            probabilities=options is not None,
+            coverage=coverage or 0.0,
         )
+        self._log_changed_units()
+        extras = {"novelty": recalled.novelties} if options and options.novelty else {}
+        if coverage:
+            extras |= {
+                "low": recalled.answers - recalled.margins,
+                "high": recalled.answers + recalled.margins,
+            }
+        return Outputs(recalled.answers, recalled.probabilities, extras or None)
 
     def _clear_column(self, column: int) -> None:
-        tree = self.network.to_state()
-        if column >= self.network.state["n_features"]:
-            return
-        tree["features"].view(layout.COLUMN)[column] = 0
-        tree["feature_table"][:, column] = layout.NEW_COLUMN[:, 0]
-        tree["incoming"][:, column], tree["linear"][column + 1] = np.nan, 0.0
-        self.network, self._width = Network.from_state(tree), 0
+        self.network.clear_column(column)
 
     def _drop_outputs(self, numbers: list[int]) -> None:
-        tree, learned = self.network.to_state(), self.network.learned
-        kept = np.setdiff1d(np.arange(len(learned["classes"])), numbers)
-        stay = np.isin(learned["nodes"]["label"], kept)
-        nodes = learned["nodes"][stay]
-        nodes["label"] = np.searchsorted(kept, nodes["label"])
-        tree["state"] |= {"n_nodes": len(nodes), "n_outputs": len(kept)}
-        tree |= {
-            "nodes": nodes,
-            "classes": learned["classes"][kept],
-            "incoming": learned["incoming"][stay],
-            "outgoing": learned["outgoing"][stay][:, kept],
-            "linear": learned["linear"][:, kept],
-        }
-        self.network = Network.from_state(tree)
+        self.network.drop_outputs(numbers)
 
     def _codes_in_use(self) -> list[int]:
-        learned = self.network.learned
-        codes = np.unique(learned["incoming"][:, learned["features"]["kind"] == layout.CATEGORY])
-        return codes[~np.isnan(codes)].astype(np.int64).tolist()
+        net = self.network.net
+        codes = np.unique(net.incoming[: self.n_nodes, np.flatnonzero(net.inputs["part"] == layout.CODE)])
+        return codes[np.isfinite(codes)].astype(np.int64).tolist()
 
     @property
     def feature_relevances(self) -> dict[Any, float]:
@@ -176,12 +196,10 @@ class SECoS(Estimator):
             return explain.node_table(self.network, self.reading, self._classes)
 
     def _novelty(self, row: Piece) -> float:
-        return explain.novelty(self.network, self.network.working(row.cells[0].tolist()))
+        return self.network.novelty(row.cells, row.terms)
 
     def _reasons(self, row: Piece, x: Any) -> dict[str, Any]:
-        return explain.explain(
-            self.network, self.network.working(row.cells[0].tolist()), self.reading, self._classes, x
-        )
+        return explain.explain(self.network, row, self.reading, self._classes, x)
 
     def breed(
         self, breeding: Breeding, threads: int | None = None, progress: Progress | None = None
@@ -194,7 +212,7 @@ class SECoS(Estimator):
         return self.clone(other.parameters, include_attributes=True)
 
     def _network_state(self) -> dict[str, Any]:
-        return {"network": self.network.to_state()}
+        return {"network": saving.to_state(self.network)}
 
     @classmethod
     def _takes_terms(cls, state: dict[str, Any]) -> bool:
@@ -202,8 +220,10 @@ class SECoS(Estimator):
 
     @classmethod
     def _network_from(cls, state: dict[str, Any], n_columns: int, n_classes: int) -> Network:
-        network = Network.from_state(state["network"])
-        sizes = network.state["n_features"], network.state["n_outputs"], network.state["regression"]
-        if sizes != (n_columns, cls._n_targets or n_classes, cls._n_targets > 0):
-            raise ValueError("its features or classes do not match its network")
+        network = saving.from_state(state["network"], n_columns)
+        if (network.net.state["n_outputs"], network.capacity.regression) != (
+            cls._regression or n_classes,
+            cls._regression,
+        ):
+            raise ValueError("its classes do not match its network")
         return network

@@ -1,277 +1,322 @@
-"""A network's arrays: allocating, growing, copying and saving them, and handing them to the compiled loop."""
+"""A network's block of memory, and the calls that hand it to the compiled loop."""
 
-import dataclasses
 import functools
+import itertools
+import math
 import struct
+import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
 
-from stream_ecos.learners.simd import WIDTH
-from stream_ecos.secos.allocation import aligned, allocate, allocate_work, in_use, round_up
-from stream_ecos.secos.kernels import adapt, layout
-from stream_ecos.secos.kernels.layout import Batch, Net, Work
+from stream_ecos.rows.cells import Terms
+from stream_ecos.secos import growth, review
+from stream_ecos.secos.allocation import Block, Capacity, plan_network, plan_work, round_up
+from stream_ecos.secos.kernels import layout
+from stream_ecos.secos.kernels.knobs import KNOBS
+from stream_ecos.secos.kernels.layout import Batch
 from stream_ecos.secos.kernels.step import compiled_loop
-from stream_ecos.secos.parameters import Parameters
+from stream_ecos.secos.parameters import NUMERIC, Parameters
 
-Loop = Callable[[Net, Work, Batch, int], int]
-
-_NO_STEPS = Batch(
-    np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int64), np.empty(0), np.empty((0, 0)), np.empty((0, 0))
-)
-_SPARE_NODES = 16
-_FIELDS = layout.STATE.names or ()
-_NUMERIC_PARAMETERS = {field.name for field in dataclasses.fields(Parameters)} - {"rules"}
+NO_TERMS = Terms(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+_NO_ROWS, _NOT_KNOWN = np.empty((0, 0)), np.empty((0, 0), np.float32)
+_EMPTY = Batch(np.empty(0, layout.STEPS), _NO_ROWS, *NO_TERMS, _NO_ROWS, _NOT_KNOWN, 0.0)
+_STEP, _WORD = struct.Struct("qqqddd").pack_into, struct.Struct("q")
+_STATE_AT = 16 * len(layout.NET)
+_NODES_AT, _LEARNED_AT = (_STATE_AT + layout.STATE.fields[name][1] for name in ("n_nodes", "n_learned"))  # type: ignore[index]
+_EDITIONS = itertools.count(1)
 
 
 @functools.cache
-def loop() -> Loop:
+def loop() -> Callable[[int, Batch, int, bool], int]:
     """The compiled loop. The first call in an installation compiles it; later processes load it from a cache."""
-    net = allocate(2, 2, 2, True)
-    return compiled_loop(numba.typeof(net), numba.typeof(allocate_work(net)), numba.typeof(_NO_STEPS))
+    return compiled_loop(numba.typeof(_EMPTY))
 
 
-class _Desk:
-    """The buffers for one call, kept for the next: working arrays, and a batch of one row."""
+class Recalled(NamedTuple):
+    """What a batch's steps answered, each before it learned."""
 
-    __slots__ = ("answer", "batch", "fill", "memory", "width", "with_probabilities", "work")
+    answers: np.ndarray
+    """Class numbers, with -1 for none, or estimates."""
+    probabilities: np.ndarray
+    novelties: np.ndarray
+    margins: np.ndarray
+    """Half the width of a regressor's intervals; NaN while it cannot say."""
 
-    def __init__(self, net: Net, width: int) -> None:
-        self.width, self.work = width, allocate_work(net)
-        memory, outputs = np.zeros(width + 2), len(net.classes)
-        answers = np.zeros((1, outputs))
-        row, target, weight = memory[None, 2:], memory[None, :1], memory[1:2]
-        self.batch = Batch(row, target, np.zeros(1, np.int64), weight, answers, _NO_STEPS.probabilities)
-        self.with_probabilities = self.batch._replace(probabilities=np.zeros((1, outputs)))
-        self.memory, self.answer = memory.data, answers[0].data
-        self.fill = struct.Struct(f"{width + 2}d").pack_into
+
+class _Workspace:
+    """One thread's working arrays, which all networks share, and a batch of one step."""
+
+    def __init__(self) -> None:
+        self.sizes = 0, 0, 0, 0
+        self.steps = np.zeros(1, layout.STEPS)
+        self.step, self.results = self.steps.view(np.uint8).data, self.steps.view(np.float64).data
+        self.rebuild = _EMPTY._replace(steps=np.zeros(1, layout.STEPS))
+        self.rebuild.steps["row"] = layout.REBUILD
+        self.capacity: Capacity | None = None
+        self.cells: Any = None
+        self.terms: Any = None
+        self.work: Any = None
+
+    def fit(self, room: Capacity, columns: int) -> int:
+        """Make room for such a network, and return the working arrays' address."""
+        if room is not self.capacity or columns > self.sizes[3]:
+            sizes = tuple(map(max, self.sizes, (room.nodes, room.inputs, room.outputs, columns)))
+            if sizes != self.sizes:
+                self.sizes, self.work, self.cells = sizes, Block(plan_work(*sizes)), None  # type: ignore[assignment]
+            self.capacity = room
+        return self.work.address
+
+    def hold(self, cells: np.ndarray, terms: Terms) -> None:
+        self.cells, self.terms = cells, terms
+        self.batch = Batch(self.steps, cells, *terms, _NO_ROWS, _NOT_KNOWN, 0.0)
+        self.with_probabilities = self.batch._replace(probabilities=np.zeros((1, self.sizes[2])))
+        self.probabilities = self.with_probabilities.probabilities[0].data
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.workspace = _Workspace()
+
+
+_local = _Local()
 
 
 class Network:
-    """A SECoS over numbered features and outputs. With `targets` it regresses that many; with none it classifies.
+    """A SECoS over numbered columns and outputs. Any number of threads may recall at once, if none learns."""
 
-    Any number of threads may recall at once, but nothing else may use a network while it learns.
-    """
+    __slots__ = ("capacity", "changed_units", "known", "net", "parameters")
 
-    def __init__(self, parameters: Parameters, targets: int = 0) -> None:
-        self._adopt(allocate(_SPARE_NODES, 0, max(targets, 1), targets > 0))
-        state = self.state
-        state["regression"], state["n_outputs"] = targets > 0, targets
-        state["sharpness"] = adapt.FIRST_SHARPNESS
-        state["vote_weight"], state["linear_weight"] = adapt.FIRST_VOTE_WEIGHT, adapt.FIRST_LINEAR_WEIGHT
+    def __init__(self, parameters: Parameters, regression: bool = False) -> None:
+        adaptive = parameters.rules == "adaptive"
+        self._adopt(Capacity(growth.FIRST_NODES, 0, 1 if regression else 2, regression, adaptive))
+        state = self.net.state
+        state["adaptive"], state["regression"], state["n_outputs"] = adaptive, regression, regression
+        state["sharpness"], state["next_review"] = 4.0, review.FIRST_REVIEW
+        self.net.target["sentinel"] = self.net.target["stray"] = math.nan
+        self.net.target_table[layout.CAP, :1] = math.inf
+        self.net.mixer[range(layout.MIX), range(layout.MIX)] = KNOBS["K_MIXV"]
+        if not regression:
+            self.net.mixer[layout.MIX, : layout.MIX] = (
+                KNOBS["K_W0"],
+                0.0,
+                KNOBS["K_W2"],
+                KNOBS["K_W3"],
+                KNOBS["K_W4"],
+                1.0,
+                1.0,
+            )
         self.configure(parameters)
 
-    def _adopt(self, net: Net) -> None:
-        self.net = net
-        self.state = net.state[0]
-        self._desks: list[_Desk] = []  # those not in use; they suit only the present arrays and parameters
+    def _adopt(self, capacity: Capacity, net: Block | None = None) -> None:
+        self.capacity, self.net = capacity, net or Block(plan_network(capacity))
+        self.known = _NOT_KNOWN
+        self.changed_units: Sequence[int] = ()
+        """The columns that have changed their units since their owner last cleared this."""
+        self._renew()
+
+    @classmethod
+    def holding(cls, parameters: Parameters, capacity: Capacity, net: Block) -> Self:
+        """The network whose learned arrays are in `net`. They must have been checked."""
+        network = object.__new__(cls)
+        network._adopt(capacity, net)
+        network.configure(parameters)
+        return network
+
+    def _renew(self) -> None:
+        _WORD.pack_into(self.net.memory, self.net.plan.places["edition"][2], next(_EDITIONS))
+        self.net.knobs[: len(KNOBS)] = list(KNOBS.values())
 
     def configure(self, parameters: Parameters) -> None:
         """Take new parameters. A smaller budget evicts at once."""
-        self.parameters = parameters
-        self.state["adaptive"] = parameters.rules == "adaptive"
-        for name in _NUMERIC_PARAMETERS:
-            self.state[name] = getattr(parameters, name)
-        self._desks = []
-        if self.n_nodes > parameters.max_nodes:
-            self._refresh()
+        self.parameters, state = parameters, self.net.state
+        for field in NUMERIC:
+            state[field.name] = getattr(parameters, field.name)
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        self._renew()
+        if self.n_nodes and (self.n_nodes > self.parameters.max_nodes or not self.capacity.shared):
+            workspace = _local.workspace
+            workspace.rebuild.steps["network"] = self.net.address
+            loop()(workspace.fit(self.capacity, 0), workspace.rebuild, 0, False)
+
+    def resize(self, capacity: Capacity) -> None:
+        """Move to a block of another capacity. What is derived is left to be rebuilt."""
+        if capacity != self.capacity:
+            self.capacity, old = capacity._replace(shared=False), self.net
+            self.net = Block(plan_network(self.capacity))
+            self.net.take_over(old)
 
     @property
     def n_nodes(self) -> int:
-        return int(self.state["n_nodes"])
+        return _WORD.unpack_from(self.net.memory, _NODES_AT)[0]
+
+    @property
+    def n_learned(self) -> int:
+        return _WORD.unpack_from(self.net.memory, _LEARNED_AT)[0]
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.net)
+        return self.net.plan.size
 
-    @property
-    def learned(self) -> dict[str, np.ndarray]:
-        return in_use(self.net, *self._sizes())
+    def reserve(self, features: int, outputs: int) -> None:
+        """Nothing is needed: the network grows when a row needs it to."""
 
-    def _sizes(self) -> tuple[int, int, int]:
-        return self.n_nodes, int(self.state["n_features"]), int(self.state["n_outputs"])
+    def clear_column(self, column: int) -> None:
+        growth.drop_column(self.net, column)
+        self._rebuild()
 
-    def _refresh(self) -> None:
-        if self.n_nodes:
-            loop()(self.net, allocate_work(self.net), _NO_STEPS, 0)
+    def drop_outputs(self, numbers: Sequence[int]) -> None:
+        growth.drop_outputs(self, numbers)
+        self._rebuild()
 
-    def reserve(self, features: int = 0, outputs: int = 0, nodes: int = 0) -> None:
-        """Make room for so many. Room grows in proportion, so that growing one at a time stays cheap."""
-        old, desks = self.net, self._desks
-        room = len(old.nodes), len(old.features), len(old.classes)
-        if nodes <= room[0] and features <= room[1] and outputs <= room[2]:
-            return
-        more_nodes = min(room[0] + max(room[0] // 4, _SPARE_NODES), self.parameters.max_nodes)
-        self._adopt(
-            allocate(
-                room[0] if nodes <= room[0] else max(nodes, more_nodes),
-                room[1] if features <= room[1] else max(features, room[1] * 5 // 4),
-                room[2] if outputs <= room[2] else round_up(max(outputs, room[2] * 5 // 4), WIDTH),
-                bool(self.state["regression"]),
-                old,
+    def _finish(self, batch: Batch, done: int) -> None:
+        """Make the room that step `done` needs, and go on to the batch's end."""
+        while done < len(batch.steps):
+            _, row, delay, target, *_ = batch.steps[done].item()
+            n_terms = int(batch.starts[row + 1] - batch.starts[row]) if len(batch.starts) else 0
+            old = self.net
+            if self.parameters.rules == "adaptive" and self.n_learned >= old.state["next_review"]:
+                self.changed_units = [*self.changed_units, *review.review(self)]
+            growth.make_room(
+                self, batch.cells[row], target, n_terms, self.parameters.label_delay if delay < 0 else delay
             )
-        )
-        if self.net.tiles is old.tiles and self.net.classes is old.classes:
-            self._desks = desks
-
-    def _take_desk(self, width: int) -> _Desk:
-        try:
-            desk = self._desks.pop()
-        except IndexError:
-            desk = None
-        if desk is None or desk.width != width:
-            if not self.state["n_features"] <= width <= len(self.net.features):
-                raise ValueError(
-                    f"rows of {width} values for a network of {self.state['n_features']} features"
-                )
-            desk = _Desk(self.net, width)
-        return desk
+            self._rebuild()
+            if self.net is not old:
+                batch.steps["network"][done:] = self.net.address
+            done = loop()(_local.workspace.fit(self.capacity, batch.cells.shape[1]), batch, done, True)
 
     def step(
         self,
-        values: Sequence[float],
+        cells: np.ndarray,
+        terms: Terms = NO_TERMS,
         target: float = 0.0,
         weight: float = 0.0,
+        delay: int = -1,
         into: list[float] | None = None,
     ) -> float:
-        """`run` for one row and one output, at a tenth of the overhead. Room must have been reserved.
+        """`run` for one row, at a tenth of the overhead. It is quickest if `cells` and `terms` are used again.
 
-        Class probabilities, if wanted, are added to `into`, with padding after them. Raises `struct.error`, having
-        changed nothing, if a value is not a number.
+        `cells` is a C-ordered float64 array of one row, at least as wide as any that was learned. Class
+        probabilities, if wanted, are added to `into`, with padding after them. Without it, a row that is learned
+        is not answered.
         """
-        desk = self._take_desk(len(values))
-        try:
-            desk.fill(desk.memory, 0, target, weight, *values)
-            if loop()(self.net, desk.work, desk.batch if into is None else desk.with_probabilities, 0):
-                if into is not None:
-                    into += desk.with_probabilities.probabilities[0].tolist()
-                return desk.answer[0]
-        finally:
-            self._desks.append(desk)
-        self.reserve(nodes=self.n_nodes + 1)
-        return self.step(values, target, weight, into)
+        workspace = _local.workspace
+        if (
+            self.capacity is not workspace.capacity
+            or cells is not workspace.cells
+            or terms is not workspace.terms
+        ):
+            workspace.fit(self.capacity, cells.shape[1])
+            if cells is not workspace.cells or terms is not workspace.terms:
+                workspace.hold(cells, terms)
+        _STEP(
+            workspace.step,
+            0,
+            self.net.address,
+            0,
+            delay,
+            target,
+            weight,
+            math.nan if weight and into is None else 0.0,
+        )
+        batch = workspace.batch if into is None else workspace.with_probabilities
+        done = loop()(workspace.work.address, batch, 0, False)
+        if into is not None:
+            into += workspace.probabilities[: self.capacity.outputs].tolist()
+        if not done:
+            self._finish(batch, 0)
+        return workspace.results[5]
 
-    def working(self, values: Sequence[float]) -> Work:
-        """Recall one row, and return all that was worked out on the way."""
-        desk = self._take_desk(len(values))
-        desk.fill(desk.memory, 0, 0.0, 0.0, *values)
-        loop()(self.net, desk.work, desk.batch, 0)
-        return desk.work
+    def novelty(self, cells: np.ndarray, terms: Terms) -> float:
+        """d / (d + usual d) for the nearest node; under the paper's rules, d itself."""
+        self.step(cells, terms)
+        return _local.workspace.results[6]
+
+    def interval(self, cells: np.ndarray, terms: Terms, coverage: float) -> tuple[float, float]:
+        """For one row, a regressor's estimate and the margin around it."""
+        estimate, workspace = self.step(cells, terms), _local.workspace
+        loop()(workspace.work.address, workspace.batch._replace(coverage=coverage), 0, False)
+        return estimate, workspace.results[7]
+
+    def working(self, cells: np.ndarray, terms: Terms = NO_TERMS) -> tuple[Block, Recalled]:
+        """Recall one row, and return all that was worked out on the way, which holds until this thread's next call."""
+        recalled = self.run(cells, np.zeros(1), np.zeros(1), terms=terms, probabilities=True)
+        return _local.workspace.work, recalled
 
     def run(
         self,
-        values: np.ndarray,
+        cells: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray,
         order: np.ndarray | None = None,
         *,
+        terms: Terms | None = None,
+        delays: np.ndarray | int | None = None,
         classes: int = 0,
         probabilities: bool = False,
-    ) -> Batch:
-        """Take the steps that `Batch` describes, and return it filled in. By default a step is a row.
+        coverage: float = 0.0,
+        answer: bool = True,
+    ) -> Recalled:
+        """Step i answers row `order[i]`, and then learns it unless `weights[i]` is zero. By default a step is a row.
 
-        Features and classes are numbered in the order in which rows that are learned first show them;
-        `classes` is how many there will be afterwards.
+        `targets` go by row, and `weights` and `delays` by step. Classes are numbered in the order in which they
+        are first learned, and `classes` is how many there will be afterwards.
         """
-        values = np.require(values, np.float64, ["C", "A"])
-        order = np.arange(len(values)) if order is None else np.require(order, np.int64, ["C", "A"])
-        n_outputs = int(self.state["n_outputs"])
-        width = n_outputs if self.state["regression"] else 1
-        batch = Batch(
-            values,
-            np.require(targets, np.float64, ["C", "A"]).reshape(len(values), width),
-            order,
-            np.require(weights, np.float64, ["C", "A"]).reshape(len(order)),
-            np.empty((len(order), width)),
-            np.zeros((len(order) * probabilities, max(classes, n_outputs))),
+        state = self.net.state
+        if cells.shape[1] < state["n_columns"]:
+            raise ValueError(f"rows of {cells.shape[1]} values for a network of {state['n_columns']} columns")
+        steps = np.zeros(len(cells if order is None else order), layout.STEPS)
+        steps["network"], steps["weight"], steps["delay"] = (
+            self.net.address,
+            weights,
+            -1 if delays is None else delays,
         )
-        self.reserve(values.shape[1], classes)
-        done = 0
-        while done < len(order):
-            desk = self._take_desk(values.shape[1])
-            done = loop()(self.net, desk.work, batch, done)
-            self._desks.append(desk)
-            if done < len(order):
-                self.reserve(
-                    nodes=min(self.n_nodes + min(len(order) - done, 1024), self.parameters.max_nodes)
-                )
-        return batch
+        steps["row"], steps["target"] = (
+            (np.arange(len(steps)), targets) if order is None else (order, targets[order])
+        )
+        if not answer:
+            steps["answer"] = math.nan
+        wanted = probabilities and not self.capacity.regression
+        chances = np.zeros((len(steps), max(classes, int(state["n_outputs"])))) if wanted else _NO_ROWS
+        cells = np.require(cells, np.float64, ["C", "A"])
+        batch = Batch(steps, cells, *(terms or NO_TERMS), chances, self.known, float(coverage))
+        self._finish(batch, loop()(_local.workspace.fit(self.capacity, cells.shape[1]), batch, 0, False))
+        return Recalled(
+            steps["answer"],
+            chances if wanted else np.empty((len(steps), 0)),
+            steps["novelty"],
+            steps["margin"],
+        )
 
-    def copy(self, *, room: int = _SPARE_NODES, known: np.ndarray | None = None) -> Self:
-        """An independent network, with room for `room` more nodes.
+    def copy(self, *, room: int = 0, known: np.ndarray | None = None) -> Self:
+        """An independent network, with room for at least `room` more nodes.
 
-        With `known` from `distances_to(values)`, the copy searches only the nodes that it has changed. It may
-        then run only on those `values`, and must not outgrow its room.
+        With `known` from `distances_to(cells)`, the copy searches only the nodes that it has changed. It may
+        then run only on those `cells`.
         """
         twin = object.__new__(type(self))
         twin.parameters = self.parameters
-        nodes = max(self.n_nodes + room, 1)
-        net = allocate(nodes, len(self.net.features), len(self.net.classes), bool(self.state["regression"]))
-        net.state[0] = self.state
-        for new, old in zip(in_use(net, *self._sizes()).values(), self.learned.values(), strict=True):
-            new[...] = old
+        capacity = self.capacity
+        if known is None and self.n_nodes + room <= capacity.nodes:
+            twin._adopt(capacity, self.net.copy())
+            return twin
+        twin._adopt(capacity._replace(nodes=max(self.n_nodes + room, 1), shared=known is not None))
+        twin.net.take_over(self.net)
         if known is not None:
-            twin._adopt(
-                net._replace(known=known, slot_of=np.full(nodes, -1), node_of=np.zeros(nodes + 1, np.int64))
-            )
-        else:
-            twin._adopt(net)
-            twin._refresh()
+            twin.net.slot_of[:], twin.known = -1, known
+        twin._rebuild()
         return twin
 
-    def distances_to(self, values: np.ndarray) -> np.ndarray:
+    def distances_to(self, cells: np.ndarray) -> np.ndarray:
         """Rows by nodes. Only under the paper's rules do they stay true while the network learns."""
-        known = aligned((len(values), round_up(self.n_nodes, WIDTH)))
-        desk = self._take_desk(values.shape[1])
-        desk.batch.weights[0] = 0.0
-        for row, distances in zip(values, known, strict=True):
-            desk.batch.values[0] = row
-            loop()(self.net, desk.work, desk.batch, 0)
-            distances[:] = desk.work.distances[layout.BY_NODE, : len(distances)]
+        known = np.empty((len(cells), round_up(self.n_nodes, 16)), np.float32)
+        row = np.empty((1, cells.shape[1]))
+        for values, distances in zip(cells, known, strict=True):
+            row[0] = values
+            self.step(row)
+            distances[:] = _local.workspace.work.distances[layout.BY_NODE, : len(distances)]
         return known
-
-    def to_state(self) -> dict[str, Any]:
-        """Arrays of records are saved as their 64-bit words, so a change to a record needs a new format."""
-        tree: dict[str, Any] = {
-            "parameters": dict(vars(self.parameters)),
-            "state": {
-                name: value
-                for name, value in zip(_FIELDS, self.state.item(), strict=True)
-                if name not in _NUMERIC_PARAMETERS
-            },
-        }
-        for name, array in self.learned.items():
-            tree[name] = (array.view(np.int64) if array.dtype.names else array).copy()
-        return tree
-
-    @classmethod
-    def from_state(cls, tree: dict[str, Any]) -> Self:
-        """The inverse of `to_state`. It raises `ValueError` rather than let a kernel index out of bounds."""
-        saved = tree["state"]
-        nodes, features, outputs = saved["n_nodes"], saved["n_features"], saved["n_outputs"]
-        shapes = [tree[name].shape for name in ("incoming", "outgoing", "linear", "feature_table")]
-        if shapes != [
-            (nodes, features),
-            (nodes, outputs),
-            (features + 1, outputs),
-            (len(layout.NEW_COLUMN), features),
-        ]:
-            raise ValueError("its arrays do not match its sizes")
-        if (nodes or saved["regression"]) and not outputs:
-            raise ValueError("it has no outputs")
-        network = object.__new__(cls)
-        network._adopt(allocate(nodes + _SPARE_NODES, features, max(outputs, 1), bool(saved["regression"])))
-        for name in _FIELDS:
-            if name not in _NUMERIC_PARAMETERS:
-                network.state[name] = saved[name]
-        for name, array in network.learned.items():
-            array[...] = tree[name].view(array.dtype)
-        labels = network.learned["nodes"]["label"]
-        counts = [value for name, value in saved.items() if layout.STATE[name].kind == "i"]
-        if np.any((labels < 0) | (labels >= outputs)) or min(counts) < 0 or max(counts) > 2**62:
-            raise ValueError("a count or a node's label is out of range")
-        network.configure(Parameters(**tree["parameters"]))
-        network._refresh()
-        return network

@@ -45,6 +45,8 @@ ADAPTIVE_GENES: dict[str, Gene] = {
     "aggregation_difference": _one_of(0, 0.05, 0.15, 0.4),
     "relevance_rate": _one_of(0.004, 0.008, 0.015, 0.03),
     "linear_rate": _one_of(0.04, 0.08, 0.15, 0.3, 0.6, 1.2, 2.4),
+    "hidden_rate": _one_of(0.002, 0.005, 0.01, 0.02),
+    "forgetting_rate": _one_of(1e-7, 1e-6, 1e-5, 1e-4),
 }
 
 
@@ -86,10 +88,12 @@ class Objective(abc.ABC):
             examples.targets,
             weights,
             order,
+            terms=examples.terms,
+            delays=None if examples.delays is None else examples.delays[order],
             classes=examples.n_classes,
             probabilities=probabilities,
         )
-        return network.n_nodes, batch.answers[:, 0], batch.probabilities
+        return network.n_nodes, batch.answers, batch.probabilities
 
     @abc.abstractmethod
     def score(self, genome: Genome) -> Score: ...

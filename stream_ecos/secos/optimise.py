@@ -91,7 +91,9 @@ def optimise(
     winner = with_genes(model, objective, best)
     if isinstance(objective, PaperObjective) and objective.n_places:
         order, rows = objective.learning_order(best), winner.encode(*train)
-        winner.network.run(rows.values, rows.targets, np.ones(len(order)), order, classes=rows.n_classes)
+        winner.network.run(
+            rows.values, rows.targets, np.ones(len(order)), order, terms=rows.terms, classes=rows.n_classes
+        )
     else:
         winner.learn(*train, None, None if examples.delays is None else examples.delays[is_train])
     return Result(winner, winner.parameters, history, winner.parameters != model.parameters)

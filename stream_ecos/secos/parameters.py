@@ -13,6 +13,9 @@ _LIMITS = {
     "active_nodes": (1, 16),
     "relevance_rate": (0, 0.2),
     "linear_rate": (0, 10),
+    "hidden_rate": (0, 0.1),
+    "forgetting_rate": (0, 0.01),
+    "label_delay": (0, 10**12),
 }
 
 
@@ -31,11 +34,14 @@ class Parameters:
     relevance_rate: float
     linear_rate: float
     rules: Rules
+    hidden_rate: float
+    forgetting_rate: float
+    label_delay: int
 
     def __post_init__(self) -> None:
         if self.rules not in ("adaptive", "paper"):
             raise InputError(f"rules must be 'adaptive' or 'paper', not {self.rules!r}")
-        for field in dataclasses.fields(self)[:-1]:
+        for field in NUMERIC:
             value, (low, high) = getattr(self, field.name), _LIMITS.get(field.name, (0, 1))
             kind, noun = (
                 (numbers.Integral, "a whole number") if field.type is int else (numbers.Real, "a number")
@@ -43,3 +49,6 @@ class Parameters:
             if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
                 raise InputError(f"{field.name} must be {noun} from {low} to {high:,}, not {value!r}")
             object.__setattr__(self, field.name, field.type(value))  # type: ignore[operator]
+
+
+NUMERIC = [field for field in dataclasses.fields(Parameters) if field.name != "rules"]

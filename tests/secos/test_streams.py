@@ -3,8 +3,7 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from stream_ecos import SECoSClassifier, SECoSRegressor
-from stream_ecos.secos.network import Network
+from stream_ecos import SECoSClassifier
 from tests.synthetic import accuracy, blobs, rings
 
 
@@ -78,14 +77,6 @@ def test_a_smaller_budget_evicts_at_once_and_keeps_every_class():
     model.max_nodes = 50
     assert model.n_nodes == 50
     assert set(model.node_table()["label"]) == set(range(10))
-
-
-def test_the_network_regresses_several_outputs_in_their_own_units():
-    X = rings(4000)[0]
-    targets = np.column_stack([np.sin(3 * X[:, 0]), 1e6 * X[:, 1] ** 2 + 1e9])
-    network = Network(SECoSRegressor().network.parameters, targets=2)
-    errors = np.abs(network.run(X, targets, np.ones(len(X))).answers - targets)[2000:].mean(axis=0)
-    assert np.all(errors < 0.1 * targets.std(axis=0))
 
 
 def test_a_silent_class_is_not_worn_away_by_its_neighbours_stray_rows():

@@ -73,7 +73,7 @@ def test_a_promoted_model_that_does_worse_is_rolled_back():
     former = tuner.model
     offer(tuner, GOOD)
     assert next_verdict(tuner) == ("promoted", "better")
-    tuner.model.max_nodes = 2
+    tuner.model.configure(max_nodes=2, hidden_rate=0.0)
     assert next_verdict(tuner) == ("rolled_back", "worse")
     assert (tuner.model, tuner.version) == (former, 2)
     assert former.n_learned == tuner.decisions[-1]["learned"]
@@ -92,8 +92,8 @@ def test_a_challenger_that_has_lost_a_silent_class_is_rejected():
     tuner = tuner_with(GOOD | {"max_nodes": 30})
     tuner.serve(np.random.default_rng(0).normal(6, 0.1, (5, 4)), ["rare"] * 5)
     challenger = offer(tuner, GOOD)
-    challenger.network.learned["outgoing"][:, challenger.classes.index("rare")] = 0
-    challenger.network.state["linear_weight"] = 0
+    challenger.network.net.outgoing[:, challenger.classes.index("rare")] = 0
+    challenger.network.net.mixer[-1, 1:] = 0  # only the nodes speak
     assert next_verdict(tuner) == ("rejected", "forgot_class")
     assert tuner.decisions[-1]["forgotten"] == ["rare"]
 

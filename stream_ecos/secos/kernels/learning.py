@@ -6,115 +6,142 @@ import numpy as np
 
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
-from stream_ecos.secos.kernels import adapt, grid, rare, relabelling, structure
-from stream_ecos.secos.kernels.columns import encode, is_settled, settle, track, usable
+from stream_ecos.secos.kernels import (
+    adapt,
+    grid,
+    hidden,
+    intervals,
+    mixing,
+    rare,
+    relabelling,
+    structure,
+    wide,
+)
+from stream_ecos.secos.kernels.columns import ABSURD, MATURITY, encode, is_settled, settle, track
+from stream_ecos.secos.kernels.knobs import K_RELF, K_RELS, K_SPARE
 from stream_ecos.secos.kernels.layout import (
-    CATEGORY,
+    CENTRE,
+    COUNT,
     DISTANCE,
     INVERSE,
     OUTPUT,
+    REACH,
     VALUE,
     VOTE,
+    Batch,
     Net,
     Work,
 )
-from stream_ecos.secos.kernels.search import place
 
 QUOTA = 32  # while rows come sorted, a class may take one node in so many of the budget without being wrong
 
 
 @kernel
-def take_in(net: Net, work: Work, values: np.ndarray, targets: np.ndarray) -> bool:
-    """Take in the row's new features, origins and units. True if a recall made before is now out of date."""
-    state = net.state[0]
-    stale = False
-    for i in range(state.n_features, len(values)):
-        if usable(values[i]):
-            state.n_features, stale = i + 1, True
-    if state.adaptive and (stale or not state.settled or work.recall[0].n_present < state.n_features):
-        stale |= settle(values, net.features, net.feature_table, net.incoming, state.n_nodes, math.nan)
-        state.settled = True
-        for i in range(state.n_features):
-            state.settled &= is_settled(net.features, i)
+def take_in(net: Net, work: Work, target: float) -> bool:
+    """Take in the row's new class, origins and units. True if a recall made before is now out of date."""
+    state = net.state
+    stale = not state.regression and target >= state.n_outputs
     if stale:
-        for i in range(state.n_features):
-            state.ragged |= net.features[i].kind == CATEGORY or (
-                state.n_nodes > 0 and math.isnan(net.incoming[0, i])
-            )
-        if state.adaptive:
-            grid.fit(net)
-        for node in range(state.n_nodes):
-            place(net, node)
-    if state.adaptive and state.regression:
-        stale |= settle(targets, net.targets, net.target_table, net.outgoing, state.n_nodes, 0.0)
+        state.n_outputs = int(target) + 1
+    work.raw_target[0] = target
+    unsettled = not state.settled or work.recall.n_present < state.n_inputs
+    for turn in range(0 if unsettled else 1, (1 + state.regression) * state.adaptive):
+        raw, width, columns = (
+            (work.raw_target, 1, net.target) if turn else (work.raw, state.n_inputs, net.inputs)
+        )
+        table, weights = (net.target_table, net.outgoing) if turn else (net.input_table, net.incoming)
+        if settle(raw, width, columns, table, weights, state.n_nodes, 0.0 if turn else math.nan):
+            stale = True
+    if state.adaptive and unsettled:
+        state.settled = True
+        for i in range(state.n_inputs):
+            state.settled &= is_settled(net.inputs, i)
+            state.ragged |= stale and state.n_nodes > 0 and math.isnan(net.incoming[0, i])
     return stale
 
 
 @kernel
-def _desire(net: Net, work: Work, targets: np.ndarray) -> float:
-    """Set the desired outputs. Returns the vote's error, or NaN if a target is wild.
+def _desire(net: Net, work: Work, target: float) -> float:
+    """Set the desired outputs. Returns the nodes' error, or NaN if the target is wild.
 
-    A class's error is taken over the desired output; a regressor's over its worst output, in spreads.
+    A class's error is taken over the desired output, and a regressor's is in spreads.
     """
-    state, out = net.state[0], work.per_output
-    calculated = VOTE if state.adaptive and not state.regression else OUTPUT
+    state, out, table = net.state, work.per_output, net.target_table
     if not state.regression:
-        label = int(targets[0])
         for output in range(0, state.n_outputs, WIDTH):
-            v.store(out, (VALUE, output), v.if_less(v.magnitude(v.count_from(output) - label), 0.5, 1.0, 0.0))
-        return 1.0 - out[calculated, label]
-    error = 0.0
-    for output in range(state.n_outputs):
-        desired = (
-            encode(targets[output], net.targets, net.target_table, output)
-            if state.adaptive
-            else targets[output]
-        )
-        if math.isnan(desired):
-            return math.nan
-        out[VALUE, output] = desired
-        unit = net.target_table[INVERSE, output] if state.adaptive else 1.0
-        error = max(error, abs(out[VALUE, output] - out[calculated, output]) * unit)
-    return error
+            v.store(
+                out, (VALUE, output), v.if_less(v.magnitude(v.count_from(output) - target), 0.5, 1.0, 0.0)
+            )
+        return 1.0 - out[VOTE if state.adaptive else OUTPUT, int(target)]
+    desired = encode(target, net.target, table, 0) if state.adaptive else target
+    v.store(out, (VALUE, 0), v.if_less(v.count_from(0), 1, desired, math.nan))
+    if not state.adaptive:
+        return abs(out[VALUE, 0] - out[OUTPUT, 0])
+    if table[COUNT, 0] >= MATURITY and abs(desired - table[CENTRE, 0]) > ABSURD * table[REACH, 0]:
+        return math.nan
+    return abs(out[VALUE, 0] - work.recall.base) * table[INVERSE, 0]
 
 
 @kernel
 def _is_repeat(net: Net, work: Work, label: int) -> bool:
     """Whether a node of this class already sits exactly on the row, or so many do that one more is never heard."""
-    for rank in range(work.recall[0].n_active):
+    for rank in range(work.recall.n_active):
         if work.per_active[DISTANCE, rank] > 0:
             return False
         if net.nodes[work.active[rank]].label == label:
             return True
-    return work.recall[0].n_active >= net.state[0].active_nodes
+    return work.recall.n_active >= net.state.active_nodes
 
 
 @kernel
-def _take_gradient_steps(net: Net, work: Work, label: int, error: float, weight: float, speed: float) -> None:
-    state = net.state[0]
-    state.n_adapted += 1
-    usual = state.usual_error
-    state.usual_error += (min(error, 10 * usual + 0.1) - usual) / min(state.n_adapted, 500)
-    relative_weight = min(weight * (state.n_learned + 1) / (state.total_weight + weight), 1e3)
-    if state.regression:
-        adapt.credit_targets(net, work, relative_weight)
-    else:
-        adapt.credit_classes(net, work, label, relative_weight, speed)
-    adapt.adapt_vote(net, work, speed)
-    adapt.adapt_linear(net, work, speed)
+def _is_informative(net: Net, label: int) -> bool:
+    """Whether the answer could have been right, and could have been wrong."""
+    state = net.state
+    return state.adaptive != 0 and (
+        state.regression != 0 or (net.classes[label].rows > 0 and state.n_outputs > 1)
+    )
+
+
+@kernel
+def appraise(net: Net, work: Work, target: float, label: int, weight: float) -> None:
+    """Compare the recall with the label: the nodes' error, and each active node's credit."""
+    state, result = net.state, work.recall
+    result.error = _desire(net, work, target)
+    result.spared = (
+        state.adaptive and not state.regression and net.knobs[K_SPARE] > 0 and rare.spare(net, work, label)
+    )
+    if result.n_active and _is_informative(net, label):
+        if state.regression:
+            adapt.credit_target(net, work, weight)
+        else:
+            adapt.credit_classes(net, work, label, weight)
+
+
+@kernel
+def judge(net: Net, work: Work, label: int, weight: float, speed: float) -> None:
+    """Learn from the answer as it was served: how far to trust each part, each input and the nearest nodes."""
+    result = work.recall
+    if math.isnan(result.error) or not (_is_informative(net, label) and (result.n_active or result.n_terms)):
+        return
+    if net.state.regression:
+        intervals.note(net, work)
+    if not result.spared:
+        mixing.learn(net, work, weight * speed)
+    if result.n_active and (net.knobs[K_RELS] > 0 or not result.late):
+        adapt.adapt_distance(net, work, speed * (net.knobs[K_RELS] if result.late else 1.0))
 
 
 @kernel
 def _change_nodes(net: Net, work: Work, label: int, grow: bool, weight: float) -> int:
     """Add a node or move the winner, then try to merge it with its neighbour. Returns its number."""
-    state, result = net.state[0], work.recall[0]
+    state, result = net.state, work.recall
     state.signed |= result.negative
     if grow:
         changed, neighbour_rank = structure.add(net, work, label, weight), 0
     else:
         changed, neighbour_rank = np.int64(work.active[0]), 1
         rate = min(1.0, state.learning_rate_one * weight)
-        structure.move_incoming(net, work.per_feature, np.int64(VALUE), changed, rate)
+        structure.move_incoming(net, work.per_input, np.int64(VALUE), changed, rate)
     neighbour = np.int64(work.active[neighbour_rank])
     if state.aggregation_distance > 0 and neighbour_rank < result.n_active and neighbour != changed:
         structure.aggregate(net, work, changed, neighbour)
@@ -122,19 +149,22 @@ def _change_nodes(net: Net, work: Work, label: int, grow: bool, weight: float) -
 
 
 @kernel
-def learn(net: Net, work: Work, targets: np.ndarray, weight: float) -> None:
-    """Learn the row just recalled: add a node if it is novel or answered badly, and else move the winner."""
-    state, result = net.state[0], work.recall[0]
+def _learn_row(
+    net: Net,
+    work: Work,
+    batch: Batch,
+    row: int,
+    label: int,
+    weight: float,
+    relative_weight: float,
+    speed: float,
+    delay: int,
+) -> None:
+    """Add a node if the row is novel or answered badly, and else move the winner. Then teach the other parts."""
+    state, result = net.state, work.recall
     adaptive, classifying = state.adaptive != 0, not state.regression
-    label = int(targets[0]) if classifying else 0
-    new_class = label >= state.n_outputs
-    state.n_outputs = max(state.n_outputs, label + 1)
-    error = _desire(net, work, targets)
-    if math.isnan(error) and not classifying:
-        return
-    speed = adapt.pace(net, label) if adaptive and classifying else 1.0
-    spared = adaptive and classifying and rare.spare(net, work, label)
-
+    new_class = classifying and net.classes[label].rows == 0
+    error, spared = result.error, result.spared
     grow = True
     if result.n_active:
         wrong = classifying and result.best != label
@@ -142,41 +172,79 @@ def learn(net: Net, work: Work, targets: np.ndarray, weight: float) -> None:
         if adaptive:
             sorted_rows = speed < 0.1 and net.classes[label].nodes * QUOTA < state.max_nodes
             grow = (grow or sorted_rows) and not _is_repeat(net, work, label)
-            if not new_class and (state.n_outputs > 1 or not classifying):
-                _take_gradient_steps(net, work, label, error, weight, speed)
+            if _is_informative(net, label):
+                state.usual_error += (min(error, 10 * state.usual_error + 0.1) - state.usual_error) / min(
+                    state.n_learned, 500
+                )
+                adapt.adapt_masses(net, work, speed)
+                if delay and net.knobs[K_RELF] > 0:
+                    adapt.adapt_distance(net, work, speed * net.knobs[K_RELF])
+                if not classifying:
+                    adapt.adapt_slopes(net, work)
             usual = state.usual_distance
             state.usual_distance += (min(result.distance, 10 * usual + 1) - usual) / min(
                 max(state.n_learned, 1), 500
             )
-        winner = work.active[0]
-        if net.outgoing[winner, label] > 0.5 if classifying else error <= 2 * state.usual_error:
-            net.nodes[winner].last_win = state.n_learned
-            net.nodes[winner].wins += 1
+        winner = net.nodes[work.active[0]]
+        if net.outgoing[work.active[0], label] > 0.5 if classifying else error <= 2 * state.usual_error:
+            winner.last_win, winner.wins = state.n_learned, min(winner.wins + 1, structure.MOST_WINS)
         if adaptive or not grow:
             structure.move_outgoing(net, work, state.learning_rate_two * weight * speed)
-    changed = _change_nodes(net, work, label, grow, weight) if result.n_present else 0
-    leaves_grid = not state.ragged and 0 < result.n_present < state.n_features
-    state.ragged |= leaves_grid
-
+    if adaptive:
+        target = float(label) if classifying else hidden.standard_target(net, work.per_output[VALUE, 0])
+        if state.linear_rate > 0:
+            wide.learn(net, work, batch, row, target, relative_weight * speed)
+        if hidden.in_use(net) and result.n_present:
+            hidden.learn(net, work, target, relative_weight * speed)
+    changed = 0
+    if result.n_present:
+        changed = _change_nodes(net, work, label, grow, weight)
+        if grow and changed < state.n_nodes:
+            net.nodes[changed].error = (
+                result.error_scale * (1 + min(error / max(state.usual_error, 1e-6), 5.0)) / 2
+                if adaptive and not classifying
+                else 0.0
+            )
     if adaptive:
         # A long run of one label is one piece of evidence, not many.
         if result.n_active and not (new_class or spared) and (speed == 1 or label != state.last_label):
             relabelling.check(net, work, label, error)
-        if classifying and state.n_nodes:
+        if classifying and state.n_nodes and net.knobs[K_SPARE] >= 0:
             visited = (changed if new_class else state.n_learned) % state.n_nodes
             rare.keep_telling_features(net, visited)
             rare.heal(net, visited)
-        shifted = track(
-            work.per_feature, state.n_features, net.features, net.feature_table, net.incoming, state.n_nodes
-        )
-        if (grid.in_use(net) and grid.fit(net)) or shifted or leaves_grid:
-            for node in range(state.n_nodes):
-                place(net, node)
-        if not classifying:
-            track(
-                work.per_output, state.n_outputs, net.targets, net.target_table, net.outgoing, state.n_nodes
-            )
     net.classes[label].rows += 1
     net.classes[label].weight += weight
     net.classes[label].last_seen = state.n_learned
     state.last_label = label
+
+
+@kernel
+def learn(
+    net: Net,
+    work: Work,
+    batch: Batch,
+    row: int,
+    label: int,
+    weight: float,
+    relative_weight: float,
+    speed: float,
+    delay: int,
+) -> bool:
+    """Learn the row just recalled. True if the nodes must be placed in the search's tiles again."""
+    state = net.state
+    sound = not math.isnan(work.recall.error)
+    if sound:
+        _learn_row(net, work, batch, row, label, weight, relative_weight, speed, delay)
+    state.n_learned += 1
+    state.total_weight += weight
+    newly_ragged = sound and not state.ragged and 0 < work.recall.n_present < state.n_inputs
+    state.ragged |= newly_ragged
+    for turn in range((1 + state.regression) * state.adaptive):
+        values, raw = (work.per_output, work.raw_target) if turn else (work.per_input, work.raw)
+        width, columns, table = (
+            (1, net.target, net.target_table) if turn else (state.n_inputs, net.inputs, net.input_table)
+        )
+        if track(values, raw, width, columns, table, not turn):
+            state.next_review = min(state.next_review, state.n_learned | 7)
+    return grid.in_use(net) and grid.fit(net, newly_ragged)

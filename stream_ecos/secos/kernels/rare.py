@@ -33,7 +33,7 @@ def _is_defenceless(net: Net, index: int) -> bool:
     """
     node = net.nodes[index]
     record = net.classes[np.uint64(node.label)]
-    if net.state[0].n_learned - record.last_seen <= SILENCE or record.nodes > FEW_NODES:
+    if net.state.n_learned - record.last_seen <= SILENCE or record.nodes > FEW_NODES:
         return False
     return node.mass * net.outgoing[index, node.label] > OVERRUN
 
@@ -42,8 +42,8 @@ def _is_defenceless(net: Net, index: int) -> bool:
 def spare(net: Net, work: Work, label: int) -> bool:
     """Keep the row from changing a defenceless class's nodes, unless it is close. True if the winner is one."""
     near, winner_spared = work.per_active, False
-    close = CLOSE * net.state[0].usual_distance * work.recall[0].relevance_total
-    for rank in range(work.recall[0].n_active):
+    close = CLOSE * net.state.usual_distance * work.recall.relevance_total
+    for rank in range(work.recall.n_active):
         index = np.int64(work.active[rank])
         if _is_defenceless(net, index) and net.nodes[index].label != label and near[DISTANCE, rank] > close:
             near[SHARE, rank] = 0.0
@@ -56,7 +56,7 @@ def heal(net: Net, index: int) -> None:
     """Bring a defenceless class's node a little way back to how it was born. Nodes are visited in turn."""
     node = net.nodes[index]
     if _is_defenceless(net, index):
-        for output in range(net.state[0].n_outputs):
+        for output in range(net.state.n_outputs):
             weight = net.outgoing[index, output]
             weight += HEALING * ((output == node.label) - weight)
             net.outgoing[index, output] = weight if weight > 1e-12 else 0.0
@@ -71,15 +71,15 @@ def keep_telling_features(net: Net, node: int) -> None:
     Such a class gives no gradient, so what sets it apart would otherwise fade as irrelevant. From 4 to 6 spreads
     out, the least relevance rises to 3/4 of the mean. Nodes are visited in turn, and what they show fades slowly.
     """
-    state, table = net.state[0], net.feature_table
+    state, table = net.state, net.input_table
     unfamiliar = is_unfamiliar(net, net.nodes[node].label)
     if not (unfamiliar or state.telling) or state.n_learned < 500:
         return
     relevances = v.splat(0.0)
-    for i in range(0, state.n_features, WIDTH):
+    for i in range(0, state.n_inputs, WIDTH):
         relevances += v.if_less(0.0, v.load(table, (INVERSE, i)), v.load(table, (RELEVANCE, i)), 0.0)
-    least, state.telling = min(0.75 * v.total(relevances) / state.n_features, RANGE), 0
-    for i in range(0, state.n_features, WIDTH):
+    least, state.telling = min(0.75 * v.total(relevances) / state.n_inputs, RANGE), 0
+    for i in range(0, state.n_inputs, WIDTH):
         telling = v.load(table, (TELLING, i)) - 0.1 / max(state.n_nodes, 1000)
         if unfamiliar:
             out = v.magnitude(v.load(net.incoming, (node, i)) - v.load(table, (CENTRE, i))) * v.load(
@@ -88,6 +88,6 @@ def keep_telling_features(net: Net, node: int) -> None:
             out = v.if_less(1.0, v.load(table, (CAP, i)), v.if_nan(out, 0.0, out), 0.0)
             telling = v.maximum(telling, out * 0.5 - 2.0)
         telling = v.clip(telling, 0.0, 1.0)
-        state.telling |= v.bits_at_most(1e-6, telling)
+        state.telling |= v.bits_at_most(1e-6, telling) != 0
         v.store(table, (TELLING, i), telling)
         v.store(table, (RELEVANCE, i), v.maximum(v.load(table, (RELEVANCE, i)), telling * least))

@@ -7,8 +7,8 @@ import math
 from typing import Any
 
 from stream_ecos.learners.simd import kernel
-from stream_ecos.secos.kernels.adapt import FIRST_LINEAR_WEIGHT, FIRST_VOTE_WEIGHT
-from stream_ecos.secos.kernels.layout import SLOPE_POWER, VOTE, Net, Work
+from stream_ecos.secos.kernels import mixing
+from stream_ecos.secos.kernels.layout import SLOPE, SLOPE_POWER, SURENESS, VOTE, WEIGHT, Net, Work
 from stream_ecos.secos.kernels.structure import remove
 
 ALARM = 22.0  # log odds at which a change is certain: about twenty contradictions on end
@@ -33,20 +33,17 @@ def _watch(record: Any, agreed: bool, now: int) -> None:
 @kernel
 def _forget(net: Net, label: int) -> None:
     """Remove the class's nodes that have not won since its alarm began, and its part in the linear model."""
-    state, record = net.state[0], net.classes[label]
+    state, record = net.state, net.classes[label]
     for index in range(state.n_nodes - 1, -1, -1):
         if net.nodes[index].label == label and net.nodes[index].last_win < record.alarm_start:
             remove(net, index)
             state.evicted += 1
     record.alarm, record.agreement, record.trials = 0.0, 0.0, 0
-    for i in range(state.n_features + 1):
-        for output in range(state.n_outputs):
-            if output == label or state.regression:
-                net.linear[i, output] = 0.0
-    for i in range(state.n_features):
-        net.feature_table[SLOPE_POWER, i] = 0.0
-    state.bias_power = 0.0
-    state.vote_weight, state.linear_weight = FIRST_VOTE_WEIGHT, FIRST_LINEAR_WEIGHT
+    for i in range(state.n_inputs + 1):
+        net.lines[i, WEIGHT, label] = net.lines[i, SURENESS, label] = 0.0
+    for i in range(state.n_inputs):
+        net.input_table[SLOPE, i] = net.input_table[SLOPE_POWER, i] = 0.0
+    mixing.doubt(net)
 
 
 @kernel
@@ -55,8 +52,8 @@ def check(net: Net, work: Work, label: int, error: float) -> None:
 
     A row far from every node contradicts none of them, so a burst of odd readings costs no knowledge.
     """
-    state, votes = net.state[0], work.per_output
-    if work.recall[0].distance > 2 * state.usual_distance:
+    state, votes = net.state, work.per_output
+    if work.recall.distance > 2 * state.usual_distance:
         return
     voted = label
     for other in range(0 if state.regression else state.n_outputs):

@@ -8,6 +8,7 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels import grid
+from stream_ecos.secos.kernels.knobs import K_HIDE
 from stream_ecos.secos.kernels.layout import (
     ABSENT,
     BY_NODE,
@@ -23,6 +24,9 @@ from stream_ecos.secos.kernels.layout import (
     Work,
 )
 
+FEW = 48
+"""So few nodes are measured one by one, and need no tiles."""
+
 
 @kernel
 def gap(weight: Any, value: Any, cap: Any, absent: Any) -> Any:
@@ -32,13 +36,26 @@ def gap(weight: Any, value: Any, cap: Any, absent: Any) -> Any:
 
 
 @kernel
+def true_distance(net: Net, work: Work, node: int) -> float:
+    row, parts = work.per_input, v.splat(0.0)
+    for i in range(0, net.state.n_inputs, WIDTH):
+        cap, absent = v.load(net.input_table, (CAP, i)), v.load(row, (ABSENT, i))
+        gaps = gap(v.load(net.incoming, (node, i)), v.load(row, (VALUE, i)), cap, absent)
+        parts = v.fma(gaps, v.load(row, (SCALE, i)), parts)
+    return v.total(parts)
+
+
+@kernel
 def place(net: Net, node: int) -> None:
     """Copy a new or changed node to where the search reads it."""
+    net.births[0, node] = v.stamp(net.nodes[node].born)
+    if not len(net.tiles):
+        return
     if grid.in_use(net):
         grid.place(net, node)
         return
     slot = node
-    if len(net.known):
+    if len(net.slot_of):
         if net.slot_of[node] < 0:
             net.slot_of[node] = net.node_of[0]
             net.node_of[0] += 1
@@ -46,7 +63,7 @@ def place(net: Net, node: int) -> None:
         slot = net.slot_of[node]
     tile, lane = slot >> 6, slot & (TILE - 1)
     node_total = 0.0
-    for i in range(net.state[0].n_features):
+    for i in range(net.state.n_inputs):
         weight = net.incoming[node, i]
         net.tiles[tile, i + 1, lane] = weight
         node_total += weight
@@ -56,8 +73,9 @@ def place(net: Net, node: int) -> None:
 @kernel
 def _scan(net: Net, work: Work, n_tiles: int, sign: float, out: int) -> None:
     """distances[out, slot] = sum over the row's features of scale * |weight - sign * value|."""
-    recall, tiles, row = work.recall[0], net.tiles, work.per_feature
-    backwards, ragged, n_present = recall.backwards, net.state[0].ragged or sign < 0, recall.n_present
+    recall, tiles, row = work.recall, net.tiles, work.per_input
+    backwards, ragged, n_present = recall.backwards, net.state.ragged or sign < 0, recall.n_present
+    n_present = net.state.n_inputs if net.state.adaptive else n_present
     for step in range(n_tiles):
         tile = n_tiles - 1 - step if backwards else step
         a = b = c = d = v.splat(0.0)
@@ -65,7 +83,7 @@ def _scan(net: Net, work: Work, n_tiles: int, sign: float, out: int) -> None:
             for position in range(n_present):
                 i = work.present[position]
                 x, scale = v.splat(row[VALUE, i] * np.float32(sign)), row[SCALE, i]
-                cap, absent = net.feature_table[CAP, i], row[ABSENT, i]
+                cap, absent = net.input_table[CAP, i], row[ABSENT, i]
                 a = v.fma(gap(v.load(tiles, (tile, i + 1, 0)), x, cap, absent), scale, a)
                 b = v.fma(gap(v.load(tiles, (tile, i + 1, 16)), x, cap, absent), scale, b)
                 c = v.fma(gap(v.load(tiles, (tile, i + 1, 32)), x, cap, absent), scale, c)
@@ -85,24 +103,28 @@ def _scan(net: Net, work: Work, n_tiles: int, sign: float, out: int) -> None:
 
 
 @kernel
-def measure(net: Net, work: Work, row: int) -> None:
+def measure(net: Net, work: Work, known: np.ndarray, row: int, delay: int) -> None:
     """Fill `distances[BY_NODE]` for the encoded row.
 
     Adaptive rules: sum(scale * |w - x|). The paper's Eq. 2: sum |w - x| / sum |w + x|, with 0 / 0 = 0. When no
     value is negative or missing, that denominator is the node's total plus the row's.
+    Nodes that were born while the row's label was on its way, up to half of them, are out of reach.
     Each scan runs the other way, and so starts on the tiles that are still in the processor's cache.
     """
-    state, recall, distances = net.state[0], work.recall[0], work.distances
-    shared = len(net.known) > 0
+    state, recall, distances = net.state, work.recall, work.distances
+    shared = len(net.slot_of) > 0
     n_slots = net.node_of[0] if shared else state.n_nodes
     n_tiles = (n_slots + TILE - 1) >> 6
     out = BY_SLOT if shared else BY_NODE
     plain = state.adaptive or not (
-        state.ragged or state.signed or recall.negative or recall.n_present < state.n_features
+        state.ragged or state.signed or recall.negative or recall.n_present < state.n_inputs
     )
     for turn in range(1 if plain else 2):
         recall.backwards ^= 1
-        if grid.in_use(net):
+        if state.adaptive and state.n_nodes <= FEW:
+            for node in range(state.n_nodes):
+                distances[BY_NODE, node] = true_distance(net, work, node)
+        elif grid.in_use(net):
             grid.scan(net, work)
         else:
             _scan(net, work, n_tiles, 1.0 - 2 * turn, DENOMINATOR if turn else out)
@@ -114,10 +136,25 @@ def measure(net: Net, work: Work, row: int) -> None:
                 below = v.load(distances, (DENOMINATOR, slot))
             v.store(distances, (out, slot), v.load(distances, (out, slot)) / v.maximum(below, 1e-30))
     if shared:
-        for node in range(0, net.known.shape[1], WIDTH):
-            v.store(distances, (BY_NODE, node), v.load(net.known, (row, node)))
+        for node in range(0, known.shape[1], WIDTH):
+            v.store(distances, (BY_NODE, node), v.load(known, (row, node)))
         for slot in range(n_slots):
             distances[BY_NODE, net.node_of[slot + 1]] = distances[BY_SLOT, slot]
+    if delay:
+        since = v.stamp(
+            state.n_learned
+            - min(
+                delay if net.knobs[K_HIDE] else min(2 * delay, state.n_learned - state.period_start),
+                state.n_nodes // 2,
+            )
+        )
+        for node in range(0, state.n_nodes, WIDTH):
+            born = v.load(net.births, (0, node))
+            v.store(
+                distances,
+                (BY_NODE, node),
+                v.if_since(born, since, math.inf, v.load(distances, (BY_NODE, node))),
+            )
     for node in range(state.n_nodes, (state.n_nodes + TILE - 1) & -TILE, WIDTH):
         v.store(distances, (BY_NODE, node), v.splat(math.inf))
 
@@ -175,7 +212,7 @@ def nearest(net: Net, work: Work, wanted: int) -> int:
 
     Candidates join those found so far, up to 32 at a time, and each one's place is the count of those ahead of it.
     """
-    n_nodes, near, rounded = net.state[0].n_nodes, work.per_active, grid.in_use(net)
+    n_nodes, near, rounded = net.state.n_nodes, work.per_active, grid.in_use(net) and net.state.n_nodes > FEW
     count = _list_candidates(work, n_nodes, _bound(work, n_nodes, wanted))
     start = found = 0
     while start + found < count:
@@ -184,7 +221,8 @@ def nearest(net: Net, work: Work, wanted: int) -> int:
             work.candidates[start + rank], near[SPARE, rank] = work.active[rank], near[DISTANCE, rank]
         for i in range(found, size):
             node = work.candidates[np.uint64(start + i)]
-            near[SPARE, i] = grid.true_distance(net, work, node) if rounded else work.distances[BY_NODE, node]
+            distance = true_distance(net, work, node) if rounded else work.distances[BY_NODE, node]
+            near[SPARE, i] = distance if distance < 3e38 else 3e38  # a NaN would have no place
         low, high, listed = v.load(near, (SPARE, 0)), v.load(near, (SPARE, WIDTH)), (1 << size) - 1
         for i in range(size):
             distance = near[SPARE, i]

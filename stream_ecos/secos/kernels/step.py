@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,59 +11,111 @@ import numba
 import numpy as np
 
 from stream_ecos.learners import simd as v
-from stream_ecos.learners.simd import kernel
+from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.machine import cached_kernel
-from stream_ecos.secos.kernels import learning, recall, structure
+from stream_ecos.rows import cells as _cells
+from stream_ecos.rows.cells import CATEGORY_TAG, HUGE, PAYLOAD, TIME_TAG
+from stream_ecos.secos.kernels import (
+    adapt,
+    grid,
+    hidden,
+    inputs,
+    intervals,
+    learning,
+    mixing,
+    periods,
+    recall,
+    structure,
+    terms,
+    wide,
+)
+from stream_ecos.secos.kernels.knobs import K_F
 from stream_ecos.secos.kernels.layout import (
+    BY_HIDDEN,
     CENTRE,
+    CODE,
+    FORMER,
+    INVERSE,
+    MEAN,
     OUTPUT,
+    REBUILD,
+    SECONDS,
+    STANDARD,
     UNSEEN,
+    VOTE,
     Batch,
     Net,
     Work,
+    open_net,
+    open_work,
 )
 from stream_ecos.secos.kernels.search import measure, nearest, place
 
+MOST_EFFECTS = 4
+"""With up to so many classes, the nodes see each category's effect on the odds of each class but the first."""
+CROWDED = 0.6
+"""The table of terms grows when it is so full."""
+
 
 @kernel
-def _forward(net: Net, work: Work, values: np.ndarray, row: int) -> None:
-    state, result = net.state[0], work.recall[0]
-    recall.read(net, work, values)
-    result.n_active = 0
+def _forward(net: Net, work: Work, batch: Batch, row: int, delay: int, terms_delay: int) -> None:
+    """Recall a row. With a `delay`, leave out what has been learned since it was answered."""
+    state, result = net.state, work.recall
+    inputs.read(net, work, batch.cells[row])
+    result.n_active, result.n_terms, result.late = 0, 0, delay > 0
+    if state.adaptive:
+        wide.score_terms(net, work, batch, row, terms_delay)
+    inputs.finish(net, work)
     if result.n_present and state.n_nodes:
-        measure(net, work, row)
+        measure(net, work, batch.known, row, delay)
         with_neighbour = 2 if state.aggregation_distance > 0 else 1
         result.n_active = nearest(net, work, max(state.active_nodes, with_neighbour))
+    for output in range(0, state.n_outputs, WIDTH):
+        v.store(work.per_output, (VOTE, output), v.splat(0.0))
+        v.store(work.per_output, (OUTPUT, output), v.splat(0.0))
+        v.store(work.parts, (BY_HIDDEN, output), v.splat(0.0))
     if result.n_active:
         recall.vote(net, work)
-        if state.adaptive:
-            if state.regression:
-                recall.offset_from_vote(net, work)
-            recall.apply_linear(net, work)
-            if not state.regression:
-                recall.weigh_classes(net, work)
+    if state.adaptive:
+        wide.score_numbers(net, work)
+        with_hidden = hidden.in_use(net) and result.n_active > 0
+        if with_hidden:
+            hidden.forward(
+                net, work, FORMER if delay else MEAN, np.int64(STANDARD), work.parts, np.int64(BY_HIDDEN)
+            )
+        if state.regression:
+            result.base = net.target_table[CENTRE, 0]
+            if result.n_active:
+                recall.carry(net, work)
+            mixing.weigh_estimates(net, work, with_hidden)
+            intervals.expect(net, work)
+        elif result.n_active or result.n_terms:
+            mixing.weigh_classes(net, work)
     if not state.regression:
         recall.choose_class(net, work)
 
 
 @kernel
 def _answer(net: Net, work: Work, batch: Batch, step: int) -> None:
-    """Outputs in the user's terms. When no node has anything to say: the class prior, or the mean target."""
-    state, result, out = net.state[0], work.recall[0], work.per_output
+    """Outputs in the user's terms. When the row says nothing known: the class prior, or the mean target."""
+    state, result, out, answer = net.state, work.recall, work.per_output, batch.steps[step]
+    answer.novelty = result.distance if result.n_active else 1.0
+    if state.adaptive and result.n_active:
+        answer.novelty /= result.distance + max(state.usual_distance, 1e-6)
     if state.regression:
-        for output in range(state.n_outputs):
-            value = float(out[OUTPUT, output] if result.n_active else net.target_table[CENTRE, output])
-            column = net.targets[output]
-            batch.answers[step, output] = (
-                value if column.kind == UNSEEN else column.origin + value / column.factor
-            )
+        column, inverse = net.target[0], net.target_table[INVERSE, 0]
+        value = float(out[OUTPUT, 0] if result.n_active or result.n_terms else net.target_table[CENTRE, 0])
+        answer.answer = value if column.kind == UNSEEN else column.origin + value / column.factor
+        answer.margin = math.nan
+        if batch.coverage > 0 and inverse > 0:
+            answer.margin = intervals.margin(net, work, batch.coverage) / (inverse * column.factor)
         return
     best = result.best
     if best < 0:
         for label in range(state.n_outputs):
             if best < 0 or net.classes[label].weight > net.classes[best].weight:
                 best = label
-    batch.answers[step, 0] = best
+    answer.answer = best
     if len(batch.probabilities):
         whole = 0.0
         for label in range(state.n_outputs):
@@ -74,56 +127,131 @@ def _answer(net: Net, work: Work, batch: Batch, step: int) -> None:
 
 
 @kernel
-def _recalled_already(net: Net, work: Work, values: np.ndarray) -> bool:
-    """Whether `work` still holds the recall of these values, as when `learn_one` follows `predict_one`."""
-    same = work.recall[0].learned == net.state[0].n_learned
-    for i in range(net.state[0].n_features):
-        same &= v.bits_of(values[i]) == v.bits_of(work.row[i])
-        work.row[i] = values[i]
-    work.recall[0].learned = net.state[0].n_learned
+def _recalled_already(net: Net, work: Work, batch: Batch, row: int) -> bool:
+    """Whether `work` still holds the recall of this row, as when `learn_one` follows `predict_one`."""
+    result, cells = work.recall, batch.cells[row]
+    same = result.learned == net.state.n_learned and result.edition == net.edition[0]
+    for i in range(min(len(cells), len(work.cells))):
+        same &= v.bits_of(cells[i]) == v.bits_of(work.cells[i])
+        work.cells[i] = cells[i]
+    start, stop, _ = terms.span(batch, row)
+    terms_sum = np.uint64(0)
+    for at in range(start, stop):
+        terms_sum = (terms_sum + np.uint64(batch.hashes[at])) * terms.SCATTER + np.uint64(
+            v.bits_of(batch.amounts[at])
+        )
+    same &= terms_sum == result.terms_sum
+    result.learned, result.edition, result.terms_sum = net.state.n_learned, net.edition[0], terms_sum
     return same
 
 
-@functools.cache
-def compiled_loop(net_type: Any, work_type: Any, batch_type: Any) -> Callable[[Net, Work, Batch, int], int]:
-    """`run(net, work, batch, start)`, which returns the step at which it stopped. It trusts its arguments.
+@kernel
+def _has_value(cell: float) -> bool:
+    tag = v.bits_of(cell) & ~PAYLOAD
+    return (abs(cell) < HUGE) | (tag == CATEGORY_TAG) | (tag == TIME_TAG)
 
-    It stops early when the node arrays are full but the budget is not. A batch of no steps rebuilds the
-    tiles and evicts down to the budget.
+
+@kernel
+def _needs_room(net: Net, batch: Batch, row: int, target: float, delay: int) -> bool:
+    """Whether the network must grow or be reviewed, in Python, before it learns this row."""
+    state, cells = net.state, batch.cells[row]
+    needs = state.n_nodes == len(net.nodes) < state.max_nodes
+    needs |= state.adaptive != 0 and state.n_learned >= state.next_review
+    if not state.regression and target >= state.n_outputs:
+        needs |= target >= len(net.classes) or (target < MOST_EFFECTS and state.n_coded > 0)
+    start, stop, _ = terms.span(batch, row)
+    if state.adaptive and (stop > start or state.n_coded):
+        slots = len(net.terms)
+        needs |= not slots or (
+            slots < state.term_limit and state.n_terms + state.n_coded + stop - start > CROWDED * slots
+        )
+    needs |= delay > 0 and net.lines.shape[1] <= FORMER
+    if state.n_sources < len(cells):
+        new = 0
+        for cell in cells:
+            new += _has_value(cell)
+        for i in range(state.n_inputs):
+            part = net.inputs[i].part
+            new -= (part <= SECONDS or part == CODE) and _has_value(cells[net.inputs[i].source])
+        needs |= new > 0
+    return needs
+
+
+@kernel
+def _rebuild(net: Net, afresh: bool) -> None:
+    if grid.in_use(net):
+        grid.fit(net, afresh)
+    for node in range(net.state.n_nodes):
+        place(net, node)
+
+
+@kernel
+def _take_step(net: Net, work: Work, batch: Batch, step: int, answered: bool) -> bool:
+    """False if the row has been answered, and the network needs room before it can learn it."""
+    state, order = net.state, batch.steps[step]
+    row, learns = order.row, order.weight > 0
+    delay = (order.delay if order.delay >= 0 else state.label_delay) * state.adaptive
+    label, weight, speed, judged = 0 if state.regression or not learns else int(order.target), 1.0, 1.0, False
+    # The delay with which `work` holds this row's recall, and the one that is wanted. -1 is none.
+    held = 0 if len(batch.steps) == 1 and _recalled_already(net, work, batch, row) else -1
+    wanted = held if answered or (learns and math.isnan(order.answer)) else 0
+    for turn in range(4):  # a loop, so that the forward pass is compiled once
+        recalled = wanted != held
+        if recalled:
+            _forward(net, work, batch, row, wanted, delay if turn and net.knobs[K_F] else wanted)
+            held = wanted
+        if turn == 0:
+            if not answered and held == 0:
+                _answer(net, work, batch, step)
+            if len(batch.steps) > 1 or learns:
+                work.recall.learned = -1
+            if not learns:
+                return True
+            if not answered and _needs_room(net, batch, row, order.target, delay):
+                return False
+            judged = periods.keep_time(net, delay)
+            wanted = delay if judged else 0
+        elif turn == 1:
+            if learning.take_in(net, work, order.target):
+                _rebuild(net, True)
+                held = -1
+            weight = min(order.weight * (state.n_learned + 1) / (state.total_weight + order.weight), 1e3)
+            if state.adaptive and not state.regression:
+                speed = adapt.pace(net, label)
+        elif turn == 2 or recalled:
+            learning.appraise(net, work, order.target, label, weight)
+            if turn == 2 and judged:
+                learning.judge(net, work, label, weight, speed)
+            wanted = 0
+    if learning.learn(net, work, batch, row, label, order.weight, weight, speed, delay):
+        _rebuild(net, False)
+    return True
+
+
+@functools.cache
+def compiled_loop(batch_type: Any) -> Callable[[int, Batch, int, bool], int]:
+    """`run(work, batch, start, answered)`, which returns the step at which it stopped. It trusts its arguments.
+
+    It stops early when a network needs room, and goes on from there with `answered` set. A step that learns,
+    and whose `answer` is NaN beforehand, is not answered.
     """
     # numba's cache notices changes only to this file and to the closure, so the closure holds the others.
-    sources = hashlib.sha256(
-        b"".join(map(Path.read_bytes, [*sorted(Path(__file__).parent.glob("*.py")), Path(v.__file__)]))
-    ).hexdigest()
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(v.__file__), Path(_cells.__file__)]
+    sources = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
-    def run(net: Net, work: Work, batch: Batch, start: int) -> int:
+    def run(address: int, batch: Batch, start: int, answered: bool) -> int:
         _ = sources
-        state = net.state[0]
-        if not len(batch.order):
-            for node in range(state.n_nodes):
-                place(net, node)
-            while state.n_nodes > state.max_nodes:
+        work = open_work(address)
+        for step in range(start, len(batch.steps)):
+            net = open_net(batch.steps[step].network)
+            if batch.steps[step].row != REBUILD:
+                if not _take_step(net, work, batch, step, answered and step == start):
+                    return step
+                continue
+            while net.state.n_nodes > net.state.max_nodes:
                 structure.remove(net, structure.least_useful(net))
-                state.evicted += 1
-        for step in range(start, len(batch.order)):
-            row, weight = batch.order[step], batch.weights[step]
-            if weight > 0 and state.n_nodes == len(net.nodes) and state.n_nodes < state.max_nodes:
-                return step
-            values, targets = batch.values[row], batch.targets[row]
-            if len(batch.order) > 1:
-                work.recall[0].learned = -1
-            for attempt in range(2):  # a loop, so that the forward pass is compiled once
-                if attempt or len(batch.order) > 1 or not _recalled_already(net, work, values):
-                    _forward(net, work, values, row)
-                if attempt:
-                    break
-                _answer(net, work, batch, step)
-                if not (weight > 0 and learning.take_in(net, work, values, targets)):
-                    break
-            if weight > 0:
-                learning.learn(net, work, targets, weight)
-                state.n_learned += 1
-                state.total_weight += weight
-        return len(batch.order)
+                net.state.evicted += 1
+            _rebuild(net, False)
+        return len(batch.steps)
 
-    return cached_kernel(run, **v.OPTIONS).compile((net_type, work_type, batch_type, numba.int64))
+    return cached_kernel(run, **v.OPTIONS).compile((numba.int64, batch_type, numba.int64, numba.boolean))

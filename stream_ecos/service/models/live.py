@@ -112,7 +112,7 @@ class LiveModel:
         return growth
 
     def _counters(self) -> dict[str, int]:
-        return self.model.counters | self.model.reading.counts
+        return self.model.counters | self.model.reading.counts | {"unit_changes": self.model.unit_changes}
 
     def encode(self) -> bytes:
         tree = {"tuner": self.tuner.to_state()} if self.tuner else {"model": model_to_tree(self.model)}

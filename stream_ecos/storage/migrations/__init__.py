@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from stream_ecos.storage.archive import FORMAT_VERSION
-from stream_ecos.storage.migrations import estimator, rbf, tuner
+from stream_ecos.storage.migrations import estimator, rbf, secos, tuner
 
 Tree = dict[str, Any]
 
 _STEPS: dict[str, list[Callable[[Tree], Tree]]] = {
     "GARBFClassifier": [rbf.batch_with_reading],
     "GARBFStreamClassifier": [estimator.rbf, rbf.with_weights],
-    "SECoSClassifier": [estimator.secos],
-    "SECoSRegressor": [estimator.secos],
+    "SECoSClassifier": [estimator.secos, secos.with_named_fields],
+    "SECoSRegressor": [estimator.secos, secos.with_named_fields],
 }
 """By the kinds of model that format 1 had. A wrapper's tuner and models are migrated as each is opened."""
 

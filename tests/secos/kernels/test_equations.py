@@ -10,8 +10,8 @@ NODE, NEAR = {"a": 0.2, "b": 0.6}, {"a": 0.3, "b": 0.5}  # D = (0.1 + 0.1) / (0.
 
 
 def weights(model):
-    learned = model.network.learned
-    return learned["incoming"], learned["outgoing"]
+    net, nodes = model.network.net, slice(model.n_nodes)
+    return net.incoming[nodes, : net.state["n_inputs"]], net.outgoing[nodes, : net.state["n_outputs"]]
 
 
 def one_node(target=1.0, **parameters):

@@ -5,6 +5,7 @@ import pytest
 
 from stream_ecos import SECoSClassifier, SECoSRegressor
 from tests.reference import Reference
+from tests.secos.kernels.test_equations import weights
 
 SETTINGS = [
     {},
@@ -27,10 +28,10 @@ def clusters(seed, features, classes, low):
 
 
 def assert_same_network(model, reference):
-    learned = model.network.learned
+    incoming, outgoing = weights(model)
     assert model.n_nodes == reference.n > 2
-    np.testing.assert_allclose(learned["incoming"], reference.incoming[: reference.n], atol=1e-5)
-    np.testing.assert_allclose(learned["outgoing"], reference.outgoing[: reference.n], atol=1e-5)
+    np.testing.assert_allclose(incoming, reference.incoming[: reference.n], atol=1e-5)
+    np.testing.assert_allclose(outgoing, reference.outgoing[: reference.n], atol=1e-5)
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
