@@ -14,7 +14,6 @@ from stream_ecos.service.broker_report import BrokerReport
 from stream_ecos.service.closing import closing_totals, demand_use
 from stream_ecos.service.http.predict import Predictor
 from stream_ecos.service.http.server import HttpServer
-from stream_ecos.service.kafka.background_io import BackgroundIO
 from stream_ecos.service.kafka.clients import ClientOverrides, Clients
 from stream_ecos.service.kafka.inbox import Inbox
 from stream_ecos.service.kafka.membership import Membership
@@ -83,7 +82,6 @@ def run(
             closers.append(outbox.close)
             if own_process:
                 tune_interpreter()
-            meanwhile, breathe = BackgroundIO(inbox, outbox).during, partial(_breathe, outbox, waiter)
             context = Context(
                 settings,
                 frozenset(accept),
@@ -93,8 +91,7 @@ def run(
                 model,
                 outbox,
                 labels,
-                meanwhile,
-                breathe,
+                breathe=partial(_breathe, outbox, waiter),
             )
             Loop(context, membership, inbox, outbox, shards, waiter).run(until_end)
         finally:

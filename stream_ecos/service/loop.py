@@ -132,11 +132,9 @@ class Loop:
             and not self._context.store.overfull
         ):
             self._consume()
-            if not self._inbox.holding:  # or else the answers go out while the next records are learned
-                self._outbox.pump()
         else:
             time.sleep(_PAUSE_SECONDS if self._reading else _POLL_SECONDS)
-            self._outbox.pump()
+        self._outbox.pump()
         self._scheduler.turn()
         self._checkpoint(now=False)
         self._report()

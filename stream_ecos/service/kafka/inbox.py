@@ -15,7 +15,7 @@ from stream_ecos.service.kafka.internals import discard_fetched, leadership, rea
 from stream_ecos.service.stages import LastRecord, Message, Partition
 
 _POLLS: dict[str, dict[str, Any]] = {
-    "topic": {"max_poll_records": 2500},
+    "topic": {"max_poll_records": 2500, "max_partition_fetch_bytes": 4 * 2**20},
     "key": {
         "max_poll_records": 30_000,
         "max_partition_fetch_bytes": 16 * 2**20,
@@ -52,13 +52,6 @@ class Inbox:
         """The leadership under which each position was found sound."""
         self._checking: tuple[Future[dict[Partition, Gap | None]], dict[Partition, object]] | None = None
         self._check_at = 0.0
-        self._held: dict[Partition, list[Message]] = {}
-        self._failure: BrokerError | None = None
-
-    @property
-    def holding(self) -> bool:
-        """Whether `take` would return records at once."""
-        return bool(self._held)
 
     @property
     def checked(self) -> bool:
@@ -69,13 +62,13 @@ class Inbox:
         self, offsets: Mapping[Partition, int], last: Mapping[Partition, LastRecord] | None = None
     ) -> None:
         self._positions = {p: (offset, last.get(p) if last else None) for p, offset in offsets.items()}
-        self._paused, self._trusted, self._held, self._checking, self._failure = set(), {}, {}, None, None
+        self._paused, self._trusted, self._checking = set(), {}, None
         self._consumer.assign([TopicPartition(*partition) for partition in offsets])
         for partition in offsets:
             self._doubt(partition)
 
     def pause(self, partitions: Collection[Partition]) -> None:
-        """Pause these, and resume all others. What has been read already still comes."""
+        """Pause these, and resume all others."""
         wanted = set(partitions)
         if wanted != self._paused:
             self._consumer.resume(*(TopicPartition(*p) for p in self._paused - wanted if p in self._trusted))
@@ -84,21 +77,11 @@ class Inbox:
 
     def take(self, seconds: float) -> dict[Partition, list[Message]]:
         """The next records of some partitions, or none after `seconds`."""
-        self.read_ahead(seconds)
-        taken, self._held = self._held, {}
-        if not taken and self._failure:
-            raise self._failure
-        return taken
-
-    def read_ahead(self, seconds: float = 0) -> None:
-        """Poll, unless the last poll is still to be taken. A failure waits for `take`, until `read_from`."""
-        if self._held or self._failure:
-            return
         try:
             self._check()
             if self._trusted:
-                self._poll(seconds if self.checked else min(seconds, 0.01))
-            elif self._checking:
+                return self._poll(seconds if self.checked else min(seconds, 0.01))
+            if self._checking:
                 wait([self._checking[0]], seconds)
             else:
                 time.sleep(seconds)
@@ -106,20 +89,20 @@ class Inbox:
             for partition in error.args[0]:
                 self._doubt(partition)
         except errors.TopicAuthorizationFailedError as error:
-            self._failure = MissingRight("READ", f"topic {min(error.args[0])}")
+            raise MissingRight("READ", f"topic {min(error.args[0])}") from None
         except errors.KafkaError as error:
-            self._failure = BrokerError(f"cannot read the input: {error}")
-        except BrokerError as error:
-            self._failure = error
+            raise BrokerError(f"cannot read the input: {error}") from error
+        return {}
 
-    def _poll(self, seconds: float) -> None:
+    def _poll(self, seconds: float) -> dict[Partition, list[Message]]:
         polled = self._consumer.poll(seconds * 1000)
         for partition, trusted in list(self._trusted.items()):
             if leadership(self._consumer, partition) != trusted:
                 self._doubt(partition)
+                polled.pop(partition, None)
             elif messages := polled.get(partition):
-                self._held[partition] = messages
                 self._positions[partition] = messages[-1].offset + 1, LastRecord.of(messages[-1])
+        return polled
 
     def _doubt(self, partition: Partition) -> None:
         self._trusted.pop(partition, None)
@@ -144,22 +127,15 @@ class Inbox:
             leaders = {partition: leadership(self._consumer, partition) for partition in doubted}
             self._checking = in_background(find_gaps, self._consumer, doubted), leaders
 
-    def put_back(self, partition: Partition, messages: list[Message]) -> None:
-        """Have the last of the records that were taken come again."""
-        if messages:
-            self._held[partition] = messages + self._held.get(partition, [])
-
     def position(self, partition: Partition) -> int:
         """The next offset, which is past the last record where transaction markers or gaps follow it."""
-        if partition in self._held:
-            return self._held[partition][0].offset
         offset = self._consumer.position(TopicPartition(*partition), timeout_ms=10)
         self._positions[partition] = offset, self._positions[partition][1]
         return offset
 
     def behind(self, partition: Partition) -> bool:
         """Whether the latest fetch left committed records of it unread, or there has been no fetch yet."""
-        if partition in self._held or partition not in self._trusted or partition not in self._ends:
+        if partition not in self._trusted or partition not in self._ends:
             return True
         end = self._ends[partition]
         return self._positions[partition][0] < end and self.position(partition) < end

@@ -65,7 +65,8 @@ class Inspector:
             try:
                 self._topics.describe(name)
             except MissingTopic:
-                self._topics.create(name, only_try=True)
+                with suppress(MissingTopic):  # of the input, which has a finding of its own
+                    self._topics.create(name, only_try=True)
                 return f"topic {name} will be created{untold}"
             config = self._topics.config(name)
         if not config:

@@ -34,6 +34,12 @@ class NetClient(KafkaNetClient):
         net = NetworkSelector(**config, slow_task_threshold_secs=None)
         super().__init__(net, _Connections(net, faults, **config))
         self.cluster.config["allow_auto_create_topics"] = create_topics  # the clients drop this argument
+        self._is_producer = "acks" in config
+
+    def connection_delay(self, node_id: Any) -> float:
+        """The producer takes these seconds for milliseconds to sleep, and spins on 0 while a connection is busy."""
+        seconds = super().connection_delay(node_id)
+        return max(1000 * seconds, 50) if self._is_producer else seconds
 
 
 class _Connections(KafkaConnectionManager):

@@ -23,25 +23,25 @@ def take(inbox, partition, count):
 def gap(inbox, partition, offset, last=None):
     inbox.read_from({partition: offset}, {partition: last})
     with pytest.raises(OffsetsLost) as caught:
-        wait_for(lambda: inbox.read_ahead(0.1) or inbox.take(0))
+        wait_for(lambda: inbox.take(0.1))
     assert not inbox.checked
     return caught.value.gaps[partition]
 
 
-def test_records_read_ahead_or_put_back_come_in_order_and_hold_the_position(kafka, reading):
+def test_a_partition_is_behind_until_it_is_read_and_a_paused_one_keeps_its_place(kafka, reading):
     inbox, partition = reading
     inbox.read_from({partition: 0})
     assert inbox.behind(partition)
-    taken = take(inbox, partition, 10)
+    take(inbox, partition, 10)
     assert not inbox.behind(partition)
+    inbox.pause([partition])
     kafka.produce(partition.topic, [10])
-    wait_for(lambda: inbox.read_ahead(0.1) or inbox.holding)
-    inbox.put_back(partition, taken[7:])
-    assert inbox.position(partition) == 7
-    assert [record.offset for record in inbox.take(0)[partition]] == [7, 8, 9, 10]
+    assert not inbox.take(0.2) and inbox.position(partition) == 10
+    inbox.pause([])
+    assert [message.offset for message in take(inbox, partition, 1)] == [10]
 
 
-def test_a_failure_met_while_reading_ahead_is_raised_until_it_is_told_where_to_read(reading):
+def test_an_offset_past_the_end_is_a_gap_until_it_is_told_where_to_read(reading):
     inbox, partition = reading
     assert gap(inbox, partition, 99).resume == 10
     inbox.read_from({partition: 9})

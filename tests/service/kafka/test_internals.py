@@ -120,6 +120,18 @@ def test_a_slow_turn_of_the_clients_loop_is_not_logged(clients_for, closed_after
     assert not [record for record in caplog.records if record.name == "kafka.net.selector"]
 
 
+def test_the_producer_sleeps_while_it_waits_for_a_connection(kafka, clients_for, closed_after, monkeypatch):
+    topic, turns = kafka.create_topic(), []
+    producer = closed_after(clients_for(topic).producer(**PRODUCER))
+    producer.partitions_for(topic)
+    client = producer._sender._client
+    monkeypatch.setattr(client, "is_ready", lambda node: turns.append(node))
+    future = producer.send(topic, b"v")
+    time.sleep(0.3)
+    monkeypatch.undo()
+    assert future.get(30) and len(turns) < 100
+
+
 def test_what_arrives_with_a_hang_up_is_read_first():
     ours, theirs = socket.socketpair()
     with ours:
