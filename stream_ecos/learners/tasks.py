@@ -112,15 +112,10 @@ class Classify(Task):
         return found
 
     def scores(self, outcomes: np.ndarray) -> dict[str, float | None]:
-        positive, flagged = outcomes["positive"], outcomes["flagged"]
-        auc, average_precision = scores.ranking(outcomes["probability"], positive)
         return {
             "accuracy": scores.mean(outcomes["correct"]),
             "log_loss": scores.mean(outcomes["loss"]),
-            "auc": auc,
-            "average_precision": average_precision,
-            "precision": scores.mean(positive[flagged]),
-            "recall": scores.mean(flagged[positive]),
+            **_scores_of_positives(outcomes["probability"], outcomes),
         }
 
     def decided(self, answers: Answers, options: AnswerOptions) -> Answers:
@@ -230,4 +225,65 @@ class Regress(Task):
         }
 
 
-CLASSIFY, REGRESS = Classify(), Regress()
+class Detect(Task):
+    """A prediction says whether the row is an anomaly. So does a label, which scores the model and teaches nothing."""
+
+    name = "detect"
+    supervised = False
+    outcome = np.dtype([("score", "f8"), ("positive", "?"), ("flagged", "?")])
+    score_names = "auc", "average_precision", "precision", "recall"
+
+    def read_label(self, value: Any) -> Label | None:
+        if value is None:
+            return None
+        if (word := str(value).lower()) not in _VERDICTS:
+            raise InputError(
+                f"the label is {brief(value)}: a detector needs true or 1 for an anomaly, else false or 0"
+            )
+        return _VERDICTS[word]
+
+    def losses(self, answers: Answers, labels: Sequence[Any]) -> np.ndarray:
+        """How far the score is from 1 for an anomaly, and from 0 for a normal row."""
+        return np.abs(_anomaly_scores(answers) - np.array(labels, bool))
+
+    def errors(self, predictions: Sequence[Any], labels: Sequence[Any]) -> np.ndarray:
+        return np.abs(np.array(predictions, float) - np.array(labels, float))
+
+    def outcomes(self, answers: Answers, labels: Sequence[Any], options: AnswerOptions = PLAIN) -> np.ndarray:
+        found = np.zeros(len(labels), self.outcome)
+        found["score"], found["positive"], found["flagged"] = (
+            _anomaly_scores(answers),
+            labels,
+            answers.predictions,
+        )
+        return found
+
+    def scores(self, outcomes: np.ndarray) -> dict[str, float | None]:
+        """Rows of the warm-up are left out."""
+        outcomes = outcomes[~np.isnan(outcomes["score"])]
+        return _scores_of_positives(outcomes["score"], outcomes)
+
+    def columns(self, answers: Answers, options: AnswerOptions = PLAIN) -> dict[str, list[Any]]:
+        score = _with_nulls(_anomaly_scores(answers))
+        return super().columns(answers, options) | {"score": score, "anomaly": answers.predictions}
+
+
+_VERDICTS = dict.fromkeys(("true", "1", "1.0"), True) | dict.fromkeys(("false", "0", "0.0"), False)
+
+
+def _anomaly_scores(answers: Answers) -> np.ndarray:
+    return answers.extras["score"] if answers.extras else np.full(len(answers.predictions), np.nan)
+
+
+def _scores_of_positives(ranked: np.ndarray, outcomes: np.ndarray) -> dict[str, float | None]:
+    positive, flagged = outcomes["positive"], outcomes["flagged"]
+    auc, average_precision = scores.ranking(ranked, positive)
+    return {
+        "auc": auc,
+        "average_precision": average_precision,
+        "precision": scores.mean(positive[flagged]),
+        "recall": scores.mean(flagged[positive]),
+    }
+
+
+CLASSIFY, REGRESS, DETECT = Classify(), Regress(), Detect()
