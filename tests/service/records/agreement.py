@@ -22,8 +22,9 @@ def features_of(row):
 
 
 def answer_of(model, x):
+    """A model that knows one class gives no confidence."""
     prediction = model.predict_one(x)
-    return prediction, model.predict_proba_one(x).get(prediction)
+    return prediction, model.predict_proba_one(x)[prediction] if len(model.classes) > 1 else None
 
 
 def answers_on_topic(broker, topic):

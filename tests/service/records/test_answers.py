@@ -50,6 +50,15 @@ def test_the_likeliest_classes_are_given_in_order_and_named_as_json_would(tmp_pa
     assert {name for answer in flags for name in answer["probabilities"] or ()} == {"true", "false"}
 
 
+def test_a_regressor_gives_an_interval_of_the_coverage_asked_for(tmp_path):
+    rng = random.Random(0)
+    records = [{"features": [x := rng.random()], "label": 10 * x + rng.gauss(0, 1)} for _ in range(2000)]
+    found = answers(tmp_path, records, model__learner="secos-regressor", answers__coverage=0.8)
+    assert [found[0][name] for name in ("prediction", "confidence", "low", "high")] == [None] * 4
+    covered = [a["low"] <= r["label"] <= a["high"] for a, r in zip(found[500:], records[500:], strict=True)]
+    assert 0.75 < sum(covered) / len(covered) < 0.85
+
+
 @pytest.mark.parametrize("learner", ["secos", "secos-regressor"])
 def test_a_row_unlike_all_others_is_the_most_novel(tmp_path, learner):
     records = [record | {"label": ord(record["label"])} for record in labelled(300)]
