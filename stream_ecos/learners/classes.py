@@ -129,6 +129,14 @@ class Classes:
         targets = np.concatenate([*parts, _numbers(labels[start:], after.index)])
         return Numbering(targets, [*spans, Span(len(labels), after.labels, [])], after)
 
+    def meeting(self, label: Hashable, learned: int, most: int) -> Self | None:
+        """The classes after one row with a label that is not settled. None if that might drop some."""
+        if self.burst_ends or len(self._first_rows) >= SPARE:
+            return None
+        after = self._copy()
+        after._meet(label, learned + 1, most)
+        return after
+
     def _meet(self, label: Any, learned: int, most: int) -> None:
         label = label.item() if isinstance(label, np.generic) else label
         if self._first_rows.pop(label, None):

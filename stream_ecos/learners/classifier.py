@@ -6,6 +6,7 @@ import numpy as np
 from river import base
 from river.utils import dataframe
 
+from stream_ecos.errors import InputError
 from stream_ecos.learners.answers import PLAIN, Answer, Answers
 from stream_ecos.learners.classes import MAX_CLASSES, Numbering, decoded
 from stream_ecos.learners.estimator import Estimator
@@ -16,6 +17,9 @@ from stream_ecos.learners.tasks import CLASSIFY
 
 def _labels(parts: list[Part]) -> np.ndarray:
     return np.concatenate([decoded(classes, outputs.answers) for outputs, classes in parts])
+
+
+_PLAIN_LABELS = frozenset([str, int, bool])
 
 
 class Classifier(Estimator, base.Classifier):
@@ -37,6 +41,27 @@ class Classifier(Estimator, base.Classifier):
             return classes.settled.get(label)
         except TypeError:
             return None
+
+    def _learn_unsettled(
+        self, x: Any, label: Any, w: float, into: list[float] | None, delay: int | None
+    ) -> float | None:
+        before = self._classes
+        after = (
+            before.meeting(label, self.n_learned, self._most_classes)
+            if type(label) in _PLAIN_LABELS
+            else None
+        )
+        if after is None:
+            return None
+        self._classes, self._width = after, 0
+        try:
+            answer = self._learn_one(x, float(after.labels.index(label)), w, into, delay)
+        except InputError:
+            self._classes = before
+            raise
+        if into is not None:
+            into[len(before.labels) :] = [0.0] * len(after.labels)
+        return answer
 
     def _answer(self, answer: float, classes: list[Any], probabilities: list[float]) -> Answer:
         return classes[int(answer)] if answer >= 0 else None, classes, probabilities[: len(classes)], None

@@ -103,13 +103,11 @@ class Estimator(Feeder, base.Estimator):
         self._lock.acquire()  # half the cost of `with`, which counts in a call of two microseconds
         try:
             target = self._target(y)
-            if (
-                target is not None
-                and type(w) in _PLAIN
-                and 0 < w <= MAX_WEIGHT
-                and (delay is None or delay >= 0)
-            ):
+            plain = type(w) in _PLAIN and 0 < w <= MAX_WEIGHT and (delay is None or delay >= 0)
+            if plain and target is not None:
                 self._learn_one(x, target, w, None, delay)
+            elif plain and type(x) is dict and self._learn_unsettled(x, y, w, None, delay) is not None:
+                pass
             elif isinstance(x, Mapping):
                 self._pass([x], [y], [w], None if delay is None else [delay], None)
             else:
@@ -121,13 +119,20 @@ class Estimator(Feeder, base.Estimator):
 
     def serve_one(self, x: Any, label: Any, weight: float = 1.0, options: AnswerOptions = PLAIN) -> Answer:
         x = dict(enumerate(x.tolist())) if type(x) is np.ndarray else x
+        into: list[float] = []
         with self._lock:
-            target, classes, into = self._target(label), self._classes.labels, list[float]()
-            if not (options.novelty or options.coverage) and self.n_learned:
-                if target is not None and type(weight) in _PLAIN and 0 < weight <= MAX_WEIGHT:
-                    return self._answer(self._learn_one(x, target, weight, into, None), classes, into)
-                if label is None and self.task.supervised:
-                    return self._answer(self._answer_one(x, into), classes, into)
+            if not (options.novelty or options.coverage):
+                answer, learned = None, self.n_learned
+                if label is None:
+                    answer = self._answer_one(x, into) if learned and self.task.supervised else None
+                elif type(weight) in _PLAIN and 0 < weight <= MAX_WEIGHT:
+                    if (target := self._target(label)) is None:
+                        answer = self._learn_unsettled(x, label, weight, into, None)
+                    else:
+                        answer = self._learn_one(x, target, weight, into, None)
+                if answer is not None:
+                    given = self._answer(answer, self._classes.labels, into)
+                    return given if learned else (None, given[1], [0.0] * len(given[1]), given[3])
             return self.serve([x], [label], [weight], options).first()
 
     # Batches

@@ -104,6 +104,12 @@ class Feeder(abc.ABC):
     def _target(self, label: Any) -> float | None:
         """The number of a label that needs no `_numbering`."""
 
+    def _learn_unsettled(
+        self, x: Any, label: Any, w: float, into: list[float] | None, delay: int | None
+    ) -> float | None:
+        """`_learn_one` for a label that `_target` does not know. None, having done nothing, if that takes `_pass`."""
+        return None
+
     @abc.abstractmethod
     def _answer(self, answer: float, classes: list[Any], probabilities: list[float]) -> Answer: ...
 

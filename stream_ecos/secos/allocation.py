@@ -14,6 +14,7 @@ from stream_ecos.secos.kernels.layout import CURVE_ROWS, TILE
 from stream_ecos.secos.kernels.search import FEW
 
 _LINE = 64  # bytes. Arrays of lanes start on a cache line, so that no load straddles two.
+_SMALL_BYTES = 2**15
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -149,6 +150,15 @@ class Block:
 
     def take_over(self, old: "Block") -> None:
         """Copy in what `old` has learned, as far as it fits."""
+        if self.plan.size > _SMALL_BYTES or old.plan.size > _SMALL_BYTES:
+            return self._take_arrays(old)
+        places, sources = _moves(old.plan, self.plan)
+        self._words()[places] = old._words().take(sources)
+
+    def _words(self) -> np.ndarray:
+        return np.frombuffer(self.memory, np.uint32)
+
+    def _take_arrays(self, old: "Block") -> None:
         for name, (shape, _, start, end) in self.plan.places.items():
             if name == "edition":
                 break
@@ -158,6 +168,16 @@ class Block:
                 self.memory[start : start + size] = old.memory[old_start : old_start + size]
             elif size:
                 fill(getattr(self, name), getattr(old, name))
+
+
+@functools.lru_cache(maxsize=128)
+def _moves(old: Plan, new: Plan) -> tuple[np.ndarray, np.ndarray]:
+    """The words of a new block that are taken over, and from which. Thousands of keys' networks grow alike."""
+    numbered, moved = Block(old), Block(new)
+    numbered._words()[:], moved._words()[:] = np.arange(1, old.size // 4 + 1), 0
+    moved._take_arrays(numbered)
+    places = np.flatnonzero(moved._words())
+    return places, moved._words()[places].astype(np.intp) - 1
 
 
 def fill(array: np.ndarray, source: np.ndarray) -> None:

@@ -1,14 +1,14 @@
 """A network's changes of shape. The compiled loop stops for them just before it learns the row that needs them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stream_ecos.learners.simd import WIDTH
-from stream_ecos.rows.cells import CATEGORY_TAG, PAYLOAD, TIME_TAG, present
-from stream_ecos.secos.allocation import Block, round_up
+from stream_ecos.rows.cells import CATEGORY_TAG, HUGE, PAYLOAD, TIME_TAG, present
+from stream_ecos.secos.allocation import Block, Capacity, round_up
 from stream_ecos.secos.kernels import layout as L
 from stream_ecos.secos.kernels.columns import YOUTH
 from stream_ecos.secos.kernels.knobs import KNOBS
@@ -25,17 +25,36 @@ TERM_BYTES = 13_000_000
 MOST_CURVES = 256
 """A network of more inputs has neither curves nor a hidden layer, which would cost it too much."""
 
+_FEW_COLUMNS, _FIRST_ROOMS_KEPT = 128, 64
+_FIRST_ROOMS: dict[Hashable, tuple[Capacity, Block]] = {}
+
 NewInput = tuple[int, int, int]  # its source, part and lane
 
 
 def make_room(network: "Network", cells: np.ndarray, target: float, n_terms: int, delay: int) -> None:
     """Do all that the row needs. Each test is the kernel's own, so nothing happens sooner in a batch."""
+    if network.n_learned or len(cells) > _FEW_COLUMNS or network.capacity.nodes > FEW:
+        return _grow(network, cells, target, n_terms, delay)
+    # The first row of thousands of keys' networks needs the same room.
+    tags = np.where(np.abs(cells) < HUGE, 0, cells.view(np.int64) & ~PAYLOAD).tobytes()
+    memory, (*_, start, end) = network.net.memory, network.net.plan.places["edition"]
+    needs = tags, 0 if network.capacity.regression else target, n_terms, bool(delay)
+    form = network.capacity, bytes(memory[:start]), bytes(memory[end:]), needs
+    if known := _FIRST_ROOMS.get(form):
+        network.capacity, network.net = known[0], known[1].copy()
+    else:
+        _grow(network, cells, target, n_terms, delay)
+        if len(_FIRST_ROOMS) < _FIRST_ROOMS_KEPT:
+            _FIRST_ROOMS[form] = network.capacity, network.net.copy()
+
+
+def _grow(network: "Network", cells: np.ndarray, target: float, n_terms: int, delay: int) -> None:
     state, room = network.net.state, network.capacity
     n_outputs = int(state["n_outputs"]) if room.regression else max(int(state["n_outputs"]), int(target) + 1)
     new = _new_inputs(network.net, cells, n_outputs)
     if state["n_nodes"] == room.nodes < state["max_nodes"]:
         more = (
-            FEW
+            min(room.nodes + FIRST_NODES, FEW)
             if room.nodes < FEW
             else 256
             if room.nodes < 256

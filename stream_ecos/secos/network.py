@@ -63,8 +63,9 @@ class _Workspace:
     def fit(self, room: Capacity, columns: int) -> int:
         """Make room for such a network, and return the working arrays' address."""
         if room is not self.capacity or columns > self.sizes[3]:
-            sizes = tuple(map(max, self.sizes, (room.nodes, room.inputs, room.outputs, columns)))
-            if sizes != self.sizes:
+            nodes, inputs, outputs, width = self.sizes
+            if room.nodes > nodes or room.inputs > inputs or room.outputs > outputs or columns > width:
+                sizes = tuple(map(max, self.sizes, (room.nodes, room.inputs, room.outputs, columns)))
                 self.sizes, self.work, self.cells = sizes, Block(plan_work(*sizes)), None  # type: ignore[assignment]
             self.capacity = room
         return self.work.address

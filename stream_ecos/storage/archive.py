@@ -19,6 +19,7 @@ FORMAT_VERSION = 2
 _MAGIC = b"\x89SECoS\r\n"
 _HEADER = struct.Struct("<8sIQ")
 _CHECKSUM = struct.Struct("<I")
+_SCALARS = frozenset([int, float, bool, str])
 _DTYPES = {"<f4", "<f8", "<i2", "<i4", "<i8", "<u4", "<u8", "|i1", "|u1", "|b1"}
 
 
@@ -34,12 +35,14 @@ class _Contents(msgspec.Struct):
 def _without_arrays(
     branch: dict[str, Any], path: list[str | int], found: list[tuple[list[str | int], np.ndarray]]
 ) -> dict[str, Any]:
-    kept = {}
+    kept = branch.copy()
     for key, value in branch.items():
+        if type(value) in _SCALARS:
+            continue
         if isinstance(value, np.ndarray):
-            found.append(([*path, key], value))
-        else:
-            kept[key] = _without_arrays(value, [*path, key], found) if isinstance(value, dict) else value
+            found.append(([*path, key], kept.pop(key)))
+        elif isinstance(value, dict):
+            kept[key] = _without_arrays(value, [*path, key], found)
     return kept
 
 

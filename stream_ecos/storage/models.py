@@ -1,5 +1,6 @@
 """Saving and loading whole models."""
 
+import functools
 import os
 import uuid
 from pathlib import Path
@@ -11,6 +12,7 @@ from stream_ecos.storage import migrations
 from stream_ecos.storage.archive import FORMAT_VERSION, ArchiveError, pack, unpack
 
 
+@functools.lru_cache(maxsize=32)
 def _model_class(kind: Any) -> Any:
     """A file can name only a class that the package exports, and that has a saved form."""
     found = getattr(stream_ecos, kind) if kind in stream_ecos.__all__ else None

@@ -26,9 +26,9 @@ class LiveModel:
     """A key has a tuner only once it has learned enough to be worth tuning."""
 
     __slots__ = (
-        "_counted",
         "_counted_version",
         "_model",
+        "counted",
         "earned",
         "nbytes",
         "saved",
@@ -37,7 +37,7 @@ class LiveModel:
         "unmeasured",
     )
 
-    def __init__(self, model: Learner | Tuner) -> None:
+    def __init__(self, model: Learner | Tuner, counted: tuple[int, ...] = ()) -> None:
         self.tuner = model if isinstance(model, Tuner) else None
         self._model = None if isinstance(model, Tuner) else model
         self.touched = time.monotonic()
@@ -48,7 +48,8 @@ class LiveModel:
         self.nbytes = 0
         self.unmeasured = 0
         """Rows since it was last measured."""
-        self._counted, self._counted_version = tuple(self._counters().values()), self.version
+        self.counted, self._counted_version = counted or tuple(self._counters().values()), self.version
+        """The model's counters when they were last counted."""
 
     @property
     def model(self) -> Learner:
@@ -99,17 +100,20 @@ class LiveModel:
             return self.tuner.learn_late(rows, labels, tickets, groups, weights)
         return serving.learn_late(self.model, rows, labels, tickets, weights)
 
-    def measure(self, changes: Counter[str]) -> int:
-        """Bring `nbytes` up to date and return its growth. Add the growth of the model's counters to `changes`."""
-        counters, version = self._counters(), self.version
-        if version == self._counted_version:
-            for (name, count), before in zip(counters.items(), self._counted, strict=True):
-                if count > before:
-                    changes[name] += count - before
-        self._counted, self._counted_version = tuple(counters.values()), version
+    def measure(self) -> int:
+        """Bring `nbytes` up to date, and return its growth."""
         nbytes = _OVERHEAD_BYTES + (self.tuner.nbytes + _TUNER_BYTES if self.tuner else self.model.nbytes)
         growth, self.nbytes, self.unmeasured = nbytes - self.nbytes, nbytes, 0
         return growth
+
+    def count(self, totals: Counter[str]) -> None:
+        """Add the growth of the model's counters since the last call."""
+        counters, version = self._counters(), self.version
+        if version == self._counted_version:
+            for (name, count), before in zip(counters.items(), self.counted, strict=True):
+                if count > before:
+                    totals[name] += count - before
+        self.counted, self._counted_version = tuple(counters.values()), version
 
     def _counters(self) -> dict[str, int]:
         return self.model.counters | self.model.reading.counts | {"unit_changes": self.model.unit_changes}

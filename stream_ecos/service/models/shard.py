@@ -19,7 +19,7 @@ from stream_ecos.service.stages import Key
 
 _MEASURE_EVERY_ROWS = 8
 _FEW_MODELS = 1000
-"""Up to this many are measured after every row."""
+"""Up to this many are counted after every row. More are counted as they are saved."""
 _IDLE_SECONDS = 60
 _SMALL_MODEL_BYTES = 10_000
 
@@ -65,7 +65,7 @@ class ShardModels:
         self.evicted = Spool()
         """Changed models that have left memory, and wait for a checkpoint."""
         self._catalogue = catalogue
-        self._first = first
+        self._first, self._first_counts = first, LiveModel(first.copy()).counted
         self._new_bytes = max(first.nbytes, _SMALL_MODEL_BYTES)
         self._settings = settings
         self._tuned_from = (
@@ -144,7 +144,9 @@ class ShardModels:
             self.fed.add(key)
         live.touched = time.monotonic()
         live.unmeasured += rows
-        if live.unmeasured >= _MEASURE_EVERY_ROWS or len(self.resident) <= _FEW_MODELS:
+        if live.tuner or len(self.resident) <= _FEW_MODELS:
+            self._count(key, live)
+        elif live.unmeasured >= _MEASURE_EVERY_ROWS:
             self._measure(key, live)
 
     def touch(self, stamps: dict[Key, int], step: int) -> list[Key]:
@@ -235,12 +237,15 @@ class ShardModels:
         entry, nodes = self.keys[key], live.model.n_nodes
         self.nodes += nodes - entry.nodes
         entry.nodes, live.earned = nodes, live.model.n_learned >= self._tuned_from
-        self.nbytes += live.measure(self.counts)
+        self.nbytes += live.measure()
+
+    def _count(self, key: Key, live: LiveModel) -> None:
+        self._measure(key, live)
+        live.count(self.counts)
 
     def _pack(self, key: Key) -> None:
         frozen, live = self._frozen, self.resident[key]
-        if live.unmeasured:
-            self._measure(key, live)
+        self._count(key, live)
         frozen.unpacked.discard(key)
         frozen.entries[key].nodes = self.keys[key].nodes
         frozen.models.put(key, live.encode())
@@ -251,7 +256,7 @@ class ShardModels:
             live.model.reading.max_columns = self._first.reading.max_columns
             self.resident[key] = live
         else:
-            live = self.resident[key] = LiveModel(self._first.copy())
+            live = self.resident[key] = LiveModel(self._first.copy(), self._first_counts)
             if self._settings.model.per == "topic":
                 live.give_tuner(self._settings.optimiser)
             self.keys[key] = Entry(key)
@@ -262,7 +267,7 @@ class ShardModels:
     def _drop(self, key: Key, keep: bool) -> None:
         if key in self._frozen.unpacked:
             self._pack(key)
-        self._measure(key, live := self.resident[key])
+        self._count(key, live := self.resident[key])
         self.nbytes -= live.nbytes
         self.fed.discard(key)
         if keep and key in self._changed:

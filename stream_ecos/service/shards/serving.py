@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -61,7 +62,7 @@ class Serving:
             chain(
                 *(self._serve_singly(rows, keys, positions, with_tickets) for positions in singles),
                 self._by_model(
-                    rows, keys, groups, lambda *call: self._serve(*call, with_tickets), not rows.batch
+                    rows, keys, groups, partial(self._serve, with_tickets=with_tickets), not rows.batch
                 ),
             ),
         )
@@ -105,7 +106,7 @@ class Serving:
             groups |= {key: [] for key, count in counts.items() if count > _FEW_ROWS}
         singles: Sequence[int] = range(len(keys))
         if groups:
-            singles = rest = []
+            singles = rest = list[int]()
             for position, key in enumerate(keys):
                 groups.get(key, rest).append(position)
         runs = [singles[at : at + _SINGLES_AT_ONCE] for at in range(0, len(singles), _SINGLES_AT_ONCE)]
@@ -119,7 +120,7 @@ class Serving:
         while work:
             positions = work.pop()
             part, key = batch if len(positions) == len(keys) else batch.take(positions), keys[positions[0]]
-            learning = not self._task.supervised or part.labels.count(None) < len(positions)
+            learning = not self._task.supervised or any(label is not None for label in part.labels)
             live = self._models.get(key, to_change=learning)
             version = live.version
             try:
@@ -179,7 +180,7 @@ class Serving:
         def step(model: Learner, position: int, label: Any, weight: float) -> None:
             row, delay = matched.values[position], max(0, model.n_learned - tickets[position].learned)
             model.learn_one(
-                row if type(row) is dict else dict(enumerate(row.tolist())), label, weight, delay=delay
+                row if isinstance(row, dict) else dict(enumerate(row.tolist())), label, weight, delay=delay
             )
 
         if taken := (yield from self._singly(matched, keys, positions, step)):
