@@ -1,5 +1,6 @@
 """The classes that a model knows, and how a burst of labels that never recur gives its room back."""
 
+import functools
 import itertools
 import math
 import zlib
@@ -129,13 +130,13 @@ class Classes:
         targets = np.concatenate([*parts, _numbers(labels[start:], after.index)])
         return Numbering(targets, [*spans, Span(len(labels), after.labels, [])], after)
 
-    def meeting(self, label: Hashable, learned: int, most: int) -> Self | None:
+    def meeting(self, label: Hashable, learned: int, most: int) -> "Classes | None":
         """The classes after one row with a label that is not settled. None if that might drop some."""
         if self.burst_ends or len(self._first_rows) >= SPARE:
             return None
         after = self._copy()
         after._meet(label, learned + 1, most)
-        return after
+        return after if after._first_rows or len(after._marks) else _all_settled(*after.labels)
 
     def _meet(self, label: Any, learned: int, most: int) -> None:
         label = label.item() if isinstance(label, np.generic) else label
@@ -200,6 +201,12 @@ class Classes:
 
 
 NO_CLASSES = Classes()
+
+
+@functools.lru_cache(maxsize=128, typed=True)
+def _all_settled(*labels: Hashable) -> Classes:
+    """Thousands of keys' models share one."""
+    return Classes(labels)
 
 
 def _numbers(labels: list[Any], index: dict[Hashable, float]) -> np.ndarray:

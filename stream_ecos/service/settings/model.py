@@ -46,7 +46,7 @@ class ModelSettings(Section):
         "[loses its model](daemon.md#idle-keys). By default keys are kept for ever.",
     )
     max_megabytes: float = Field(
-        default=350, gt=0, description="Memory for one instance's models. Beyond it, idle ones leave memory."
+        default=640, gt=0, description="Memory for one instance's models. Beyond it, idle ones leave memory."
     )
 
     @field_validator("parameters")
