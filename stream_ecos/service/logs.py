@@ -8,6 +8,8 @@ from typing import Any
 from stream_ecos.service.settings import LogSettings
 
 _STANDARD = {*logging.makeLogRecord({}).__dict__, "message", "asctime"}
+_PER_MODEL = "stream_ecos.rows"
+"""Each model says once how it reads a field, so with a model per key even its plain notes repeat."""
 
 
 class RateLimit(logging.Filter):
@@ -19,7 +21,7 @@ class RateLimit(logging.Filter):
         self._seen: dict[tuple[str, int, Any], tuple[float, int]] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING:
+        if record.levelno < logging.WARNING and not record.name.startswith(_PER_MODEL):
             return True
         origin = record.pathname, record.lineno, getattr(record, "reason", None)
         since, count = self._seen.get(origin, (record.created, 0))

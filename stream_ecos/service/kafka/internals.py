@@ -68,12 +68,21 @@ class _Connections(KafkaConnectionManager):
         transport._sock_recv = partial(_receive, transport._sock)
         return transport
 
-    async def _connect(self, node: Any, conn: Any, *arguments: Any, **options: Any) -> None:
-        bootstrap = self.cluster.is_bootstrap(node.node_id)
-        await super()._connect(node, conn, *arguments, **options)
-        report = partial(self._report, f"{node.host}:{node.port}")
+    async def _connect(
+        self, node: Any, conn: Any, reset_backoff_on_connect: bool = True, timeout_at: float = 0
+    ) -> None:
+        def give_up() -> None:
+            """The client would wait for ever for a TLS handshake."""
+            if conn.initializing:
+                self.update_backoff(node.node_id)
+                conn.close(errors.KafkaConnectionError("it does not answer"))
+
+        bootstrap, report = self.cluster.is_bootstrap(node.node_id), partial(self._report, node)
+        conn.init_future.add_errback(report)
+        timer = self._net.call_at(timeout_at, give_up)
+        await super()._connect(node, conn, reset_backoff_on_connect, timeout_at)
+        self._net.cancel(timer)
         if conn.init_future.failed():
-            report(conn.init_future.exception)
             if not bootstrap and self.connection_delay(node.node_id) == 0:
                 self.update_backoff(node.node_id)  # the client tries a refused login again without a pause
         elif bootstrap:
@@ -82,9 +91,9 @@ class _Connections(KafkaConnectionManager):
             self.faults.connected()
             conn.close_future.add_both(self._count_closure)
 
-    def _report(self, address: str, error: BaseException) -> None:
+    def _report(self, node: Any, error: BaseException) -> None:
         if not self.closed:
-            self.faults.failed(address, error)
+            self.faults.failed(f"{node.host}:{node.port}", error)
 
     def _count_closure(self, _: Any) -> None:
         self.closures += 1

@@ -2,8 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -41,7 +40,6 @@ from stream_ecos.tuning.tickets import as_served
 
 log = logging.getLogger(__name__)
 _BREATH_ROWS = 50_000
-_FEW_ROWS = 64
 
 
 class Output(Protocol):
@@ -64,8 +62,6 @@ class Context:
     first_model: Learner
     output: Output
     labels: LabelAccount
-    meanwhile: Callable[[float], AbstractContextManager[Any]] = nullcontext
-    """Entered while models learn, with the rows that each has to learn. The output is not used inside it."""
     breathe: Callable[[], None] = lambda: None
     """Called now and then in a long pass, so that the heartbeat goes on and outputs drain."""
 
@@ -129,13 +125,6 @@ class Pipeline:
                 self._context.store.trim(self._models)
                 self._context.breathe()
 
-    @contextmanager
-    def _learning(self, batch: Rows | Matched) -> Iterator[None]:
-        rows = len(batch.ids)
-        rows_each = rows / len(set(self._serving.keys_of(batch))) if rows > _FEW_ROWS else 0
-        with self._context.meanwhile(rows_each) if rows_each else nullcontext(), self._context.store.lock:
-            yield
-
     def _serve(self, rows: Rows) -> None:
         receipts: list[Receipt | None] | None = [None] * len(rows.ids) if self._join.wants_receipts else None
         self._serve_into(rows, range(len(rows.ids)), receipts)
@@ -144,7 +133,7 @@ class Pipeline:
 
     def _serve_into(self, rows: Rows, places: Sequence[int], receipts: list[Receipt | None] | None) -> None:
         """Each row's receipt goes to its place in `receipts`."""
-        with self._learning(rows):
+        with self._context.store.lock:
             results = list(self._serving.serve(rows, with_tickets=receipts is not None))
         for result in results:
             if isinstance(result, Refused):
@@ -161,7 +150,7 @@ class Pipeline:
                     receipts[places[position]] = receipt
 
     def _learn(self, matched: Matched) -> None:
-        with self._learning(matched):
+        with self._context.store.lock:
             results = list(self._serving.learn(matched))
         for result in results:
             if isinstance(result, Refused):
@@ -171,7 +160,7 @@ class Pipeline:
 
     def _take_turns(self, turns: Turns) -> None:
         work = TurnTaking(turns, self._serving, self._models, self._context.settings)
-        with self._learning(turns.rows):
+        with self._context.store.lock:
             results: list[Any] = list(work.run())
         receipts: list[Receipt | None] = [None] * len(turns.rows.ids)
         for result in results:
@@ -226,7 +215,7 @@ class Pipeline:
             if isinstance(rows, Rows) and rows.receipts is None:
                 held[i] = replace(rows, receipts=[])
                 if [type(value) for value in self.keys.admit(rows)] == [Rows]:
-                    with self._learning(rows):
+                    with self._context.store.lock:
                         result = self._serving.answer(
                             rows, [r for r in held[:i] if isinstance(r, Rows) and r.receipts]
                         )

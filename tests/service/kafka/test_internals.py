@@ -12,7 +12,7 @@ from kafka.protocol.metadata import ApiVersionsRequest
 import stream_ecos
 import stream_ecos_sim
 from stream_ecos.service.kafka import internals
-from stream_ecos.service.kafka.clients import PRODUCER
+from stream_ecos.service.kafka.clients import PRODUCER, Clients
 from stream_ecos.service.kafka.errors import BrokerError
 from stream_ecos.service.kafka.faults import HungUp
 from tests.rig import free_port, wait_for
@@ -139,6 +139,13 @@ def test_what_arrives_with_a_hang_up_is_read_first():
         theirs.close()
         assert internals._receive(ours) == (b"refused", None)
         assert isinstance(internals._receive(ours)[1], HungUp)
+
+
+def test_a_tls_handshake_that_gets_no_answer_times_out(clients_for):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        given = {"kafka__brokers": f"127.0.0.1:{silent.getsockname()[1]}", "kafka__security_protocol": "SSL"}
+        with pytest.raises(BrokerError, match="does not answer"):
+            Clients(clients_for("t", **given).settings, timeout_ms=200).consumer()
 
 
 def test_a_hopeless_fault_ends_a_bootstrap_that_has_no_timeout(clients_for):

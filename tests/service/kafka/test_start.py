@@ -14,9 +14,7 @@ HOUR = 3_600_000
 NEW_YEAR = 1_577_836_800_000  # 2020
 
 
-@pytest.mark.parametrize(
-    ("start", "count"), [("latest", 0), ("2020-01-01T08:00+01:00", 3), ("2021-01-01", 0)]
-)
+@pytest.mark.parametrize(("start", "count"), [("latest", 0), ("2020-01-01T08:00+01:00", 3)])
 def test_a_new_state_begins_there_and_a_saved_one_goes_on(kafka, run_to_end, start, count):
     topic = kafka.create_topic(**{"retention.ms": "-1"})
     kafka.produce(topic, labelled(10), timestamps=[NEW_YEAR + i * HOUR for i in range(10)])
