@@ -1,5 +1,7 @@
 """Whether a daemon, on rows in some format, gives the answers of a model in Python. Tests and benchmarks share it."""
 
+import contextlib
+import io
 import json
 import urllib.request
 
@@ -42,7 +44,8 @@ def answers_of_export(daemon, rows):
     """Of a daemon that has stopped."""
     file = daemon.state.parent / "exported.secos"
     try:
-        main(["export", str(daemon.state), str(file)])
+        with contextlib.redirect_stdout(io.StringIO()):
+            main(["export", str(daemon.state), str(file)])
     except SystemExit as stop:
         assert not stop.code
     model = stream_ecos.load(file)
