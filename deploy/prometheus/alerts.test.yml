@@ -228,6 +228,35 @@ tests:
         exp_samples:
           - {labels: '{job="a-tenth"}', value: 1}
 
+  - name: StreamEcosManyAnomalies
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_anomalies_total{job="fault"}', values: 0+50x15}
+      - {series: 'stream_ecos_rows_judged_total{job="fault"}', values: 0+1000x15}
+      - {series: 'stream_ecos_parameter{job="fault", name="false_alarm_rate"}', values: 0.001x15}
+      - {series: 'stream_ecos_anomalies_total{job="as-set"}', values: 0+50x15}
+      - {series: 'stream_ecos_rows_judged_total{job="as-set"}', values: 0+1000x15}
+      - {series: 'stream_ecos_parameter{job="as-set", name="false_alarm_rate"}', values: 0.05x15}
+      - {series: 'stream_ecos_anomalies_total{job="one-of-few"}', values: 0x9 1x6}
+      - {series: 'stream_ecos_rows_judged_total{job="one-of-few"}', values: 0+2x15}
+      - {series: 'stream_ecos_parameter{job="one-of-few", name="false_alarm_rate"}', values: 0.001x15}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosManyAnomalies", alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{job="fault"}', value: 1}
+
+  - name: StreamEcosDrift
+    interval: 1m
+    input_series:
+      - {series: 'stream_ecos_drift_alarms_total{job="lately", kind="values"}', values: 0x25 1x5}
+      - {series: 'stream_ecos_drift_alarms_total{job="long-ago", kind="values"}', values: 0 1x30}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamEcosDrift", alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{job="lately"}', value: 1}
+
   - name: StreamEcosNoBetterThanGuessing
     interval: 1m
     input_series:

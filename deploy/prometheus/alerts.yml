@@ -142,8 +142,26 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the keys that have enough labels to judge are doing badly."
-          action: The live page and GET /keys list the worst first. Check the labels and features of those keys.
+          summary: "{{ $value | humanizePercentage }} of the keys that have enough rows to judge are doing badly."
+          action: The live page and GET /keys list the worst first. Look at the records of those keys.
+
+      - alert: StreamEcosManyAnomalies
+        expr: >
+          rate(stream_ecos_anomalies_total[5m]) / rate(stream_ecos_rows_judged_total[5m])
+          > ignoring (name) 10 * stream_ecos_parameter{name="false_alarm_rate"}
+          and increase(stream_ecos_anomalies_total[5m]) >= 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the rows are anomalies, which is over ten times the set rate."
+          action: The live page lists the latest anomalies, with the fields that are out of place.
+
+      - alert: StreamEcosDrift
+        expr: increase(stream_ecos_drift_alarms_total[15m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: The stream has drifted. The kind of change is {{ $labels.kind }}.
+          action: The live page and the log name the field. If the change is a fault upstream, mend it there.
 
       - alert: StreamEcosNoBetterThanGuessing
         # A model can rank a rare class well and yet never predict it, which kappa alone would call chance.

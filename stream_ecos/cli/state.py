@@ -15,7 +15,7 @@ State = Annotated[str, Argument(metavar="STATE", help="The folder or URL that `r
 _MODELS_SHOWN = 50
 _MODELS_IN_DETAIL = 5
 _FIELDS_SHOWN = 20
-_NO_SCORES = ("labelled", "rows", "bad")
+_NO_SCORES = ("labelled", "answered", "rows", "bad")
 
 
 def inspect(state: State, as_json: Json = False) -> None:

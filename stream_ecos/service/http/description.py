@@ -47,9 +47,11 @@ def _node_map(model: Learner, relevances: dict[Any, float]) -> dict[str, Any]:
     if "label" in table:
         values = [short_name(label) for label in table["label"][shown]]
         groups = np.unique(values, return_inverse=True)[1]
-    else:
+    elif "target" in table:
         targets = table["target"][shown]
         values, groups = targets.tolist(), targets.argsort().argsort() * _TARGET_BANDS // len(targets)
+    else:
+        values, groups = ["a usual pattern"] * len(wins), np.zeros(len(wins))
     x, y = _project(nodes, groups).T.round(4).tolist()
     return {"x": x, "y": y, "values": values, "wins": wins.tolist()}
 

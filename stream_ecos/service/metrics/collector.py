@@ -54,6 +54,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._stream()
         yield from self._quality()
+        yield from self._alarms()
         yield from self._models()
         yield from self._tuning()
         yield from self._service()
@@ -109,6 +110,12 @@ class Metrics(Collector):
         errors = {"last_label": q.last_label_mae}
         yield _gauge("baseline_mean_absolute_error", "Rolling error of a trivial rule.", errors, "baseline")
 
+    def _alarms(self) -> Iterator[Metric]:
+        flagged, drifts = self._monitor.scorer.flagged(), self._monitor.alarms.drift_kinds
+        yield _counter("rows_judged", "Rows that a detector has scored.", flagged.judged if flagged else None)
+        yield _counter("anomalies", "Those that it called anomalies.", flagged.anomalies if flagged else None)
+        yield _counter("drift_alarms", "Shifts in a field or in the answers.", drifts, "kind")
+
     def _models(self) -> Iterator[Metric]:
         models = self._monitor.models
         totals, counters, featured = models.totals(), Counter(models.counts()), models.featured()
@@ -129,7 +136,9 @@ class Metrics(Collector):
         results = {result: m.event_kinds[result] for result in RESULTS}
         yield _counter("optimisations", "Finished GA runs, by verdict.", results, "result")
         yield _counter("rollbacks", "Promotions undone on probation.", m.event_kinds["rolled_back"])
-        yield _counter("drifts", "Alarms of the drift detector.", m.event_kinds["drift"])
+        yield _counter(
+            "drifts", "Times that a model's loss rose enough to call for a GA run.", m.event_kinds["drift"]
+        )
         yield _counter("windows_skipped", "Windows that were not worth a GA run.", m.skip_reasons, "reason")
         yield _gauge("optimisation_running", "1 while the GA runs.", m.optimising)
         latest = m.generation
@@ -157,7 +166,7 @@ class Metrics(Collector):
 
     def _problems(self) -> Iterator[Metric]:
         keys, per_key = self._monitor.key_scores.counts(), self._monitor.per_key
-        yield _gauge("judged_keys", "Keys with enough labels to judge.", keys.judged if per_key else None)
+        yield _gauge("judged_keys", "Keys with enough rows to judge.", keys.judged if per_key else None)
         yield _gauge("bad_keys", "Those of them that are doing badly.", keys.bad if per_key else None)
         reasons = {problem.kind: problem.reason for problem in diagnose(self._monitor, keys)}
         family = GaugeMetricFamily(PREFIX + "problem", "1 while this is wrong.", labels=["kind", "reason"])

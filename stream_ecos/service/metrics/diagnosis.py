@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from stream_ecos.service.metrics.alarms import DRIFT_SECONDS
 from stream_ecos.service.metrics.health import FEWEST_RECORDS
 from stream_ecos.service.metrics.keys import KeyCounts
 from stream_ecos.service.metrics.problems import BLOCKING, Problem, ProblemKind
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 MANY = 0.05
 """The share of records that are dead-lettered, or of keys that do badly, above which it is a problem."""
+_NAMED_FIELDS = 5
 
 
 def diagnose(monitor: "Monitor", keys: KeyCounts) -> tuple[Problem, ...]:
@@ -55,6 +57,16 @@ def _evident(monitor: "Monitor", keys: KeyCounts) -> Iterator[Problem]:
     if monitor.per_key and keys.bad > MANY * keys.judged:
         yield Problem(
             ProblemKind.BAD_KEYS,
-            f"{keys.bad:,} of the {keys.judged:,} keys that have enough labels to judge are doing badly.",
-            "The table of keys, or GET /keys, lists the worst first. Check the labels and features of those keys.",
+            f"{keys.bad:,} of the {keys.judged:,} keys that have enough rows to judge are doing badly.",
+            "The table of keys, or GET /keys, lists the worst first. Look at the records of those keys.",
+        )
+    if drifts := monitor.alarms.recent_drifts():
+        names = [*dict.fromkeys(drift.field or "the answers" for drift in reversed(drifts))]
+        others = f" and {len(names) - _NAMED_FIELDS} more" if len(names) > _NAMED_FIELDS else ""
+        yield Problem(
+            ProblemKind.DRIFT,
+            f"In the last {DRIFT_SECONDS // 60} minutes there has been drift in "
+            f"{', '.join(names[:_NAMED_FIELDS])}{others}. {drifts[-1].detail}",
+            "If the change is a fault upstream, mend it there. If it is real, the model follows it by itself.",
+            drifts[-1].kind,
         )

@@ -1,7 +1,7 @@
 """Each key's recent scores, in one table that is apart from the models and updated a batch at a time.
 
 A key's labelled rows are counted in blocks of `BLOCK_ROWS`. Its scores cover the present block and the one before,
-so they need two sets of sums and no rows.
+so they need two sets of sums and no rows. A detector's keys count every row, and an anomaly as an error.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_ecos.learners.tasks import CLASSIFY, REGRESS, Task
+from stream_ecos.learners.tasks import CLASSIFY, DETECT, REGRESS, Task
 from stream_ecos.service.metrics.text import key_query, key_text
 from stream_ecos.service.stages import Key
 
@@ -54,7 +54,17 @@ def _judge_targets(sums: np.ndarray) -> _Judgement:
     return _Judgement(scores, 1 - 1 / (2 - r2), r2 < 0.1)
 
 
-_JUDGES: dict[Task, Callable[[np.ndarray], _Judgement]] = {CLASSIFY: _judge_classes, REGRESS: _judge_targets}
+def _judge_flags(sums: np.ndarray) -> _Judgement:
+    """Doing badly is having a tenth of the rows flagged, and at least five."""
+    share = sums[_ERROR] / sums[_ROWS]
+    return _Judgement({"anomaly_share": share}, share, (share >= 0.1) & (sums[_ERROR] >= 5))
+
+
+_JUDGES: dict[Task, Callable[[np.ndarray], _Judgement]] = {
+    CLASSIFY: _judge_classes,
+    REGRESS: _judge_targets,
+    DETECT: _judge_flags,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +180,7 @@ class KeyScores:
         columns = {
             "key": map(key_text, keys),
             "query": map(key_query, keys),
-            "labelled": entries["labelled"].tolist(),
+            "labelled" if self._task.supervised else "answered": entries["labelled"].tolist(),
             "rows": rows.astype(int).tolist(),
             **{name: map(_finite, scores.tolist()) for name, scores in judgement.scores.items()},
             "bad": judgement.bad.tolist(),

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from stream_ecos.learners.answers import Answers
 from stream_ecos.learners.breeding import Generation
+from stream_ecos.service.metrics.alarms import Alarms
 from stream_ecos.service.metrics.diagnosis import diagnose
 from stream_ecos.service.metrics.health import Health, State
 from stream_ecos.service.metrics.histogram import Histogram
@@ -73,6 +74,8 @@ class Monitor:
         self.models: ModelsView = _NoModels()
         self.health = Health(settings.http.stall_seconds)
         self.scorer = Scorer(self.task, settings.answers.options)
+        self.alarms = Alarms()
+        self.anomaly, self.drifted = self.alarms.anomaly, self.alarms.drifted
         self.started = time.time()
         self.rows = 0
         self.records = _zeros(*get_args(Outcome))
@@ -117,6 +120,8 @@ class Monitor:
     def _sample(self, seconds: float) -> None:
         quality, totals = self.scorer.quality(whole=False), self.models.totals()
         scores = {name: getattr(quality, name) for name in Point.SCORES}
+        if flagged := self.scorer.flagged():
+            scores["anomaly_share"] = flagged.recent_share
         rate = (self.rows - self._history.latest.rows) / seconds
         self._history.add(
             Point(time.time(), self.rows, rate, totals.nodes if totals.keys else None, **scores)
@@ -149,7 +154,7 @@ class Monitor:
 
     def scored_late(self, keys: Sequence[Key], answers: Answers, labels: Sequence[Any]) -> None:
         """Likewise for late labels, with the answers that their rows were given."""
-        self.scorer.add(keys, answers, labels)
+        self.scorer.add(keys, answers, labels, late=True)
 
     @property
     def key_scores(self) -> KeyScores:
@@ -224,6 +229,9 @@ class Monitor:
             rate=self._history.latest.rate,
             quality=self.scorer.quality(),
             overall_accuracy=correct / scored if scored and correct is not None else None,
+            flagged=self.scorer.flagged(),
+            anomalies=tuple(self.alarms.anomalies),
+            drifts=tuple(self.alarms.drifts),
             keys=keys,
             nodes=totals.nodes,
             models=totals.keys,

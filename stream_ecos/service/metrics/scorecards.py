@@ -13,7 +13,7 @@ import numpy as np
 
 from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers
 from stream_ecos.learners.scores import mean
-from stream_ecos.learners.tasks import CLASSIFY, REGRESS, Task, usual_positive
+from stream_ecos.learners.tasks import CLASSIFY, DETECT, REGRESS, Task, usual_positive
 from stream_ecos.service.metrics.text import short_name
 from stream_ecos.service.metrics.window import Window
 
@@ -106,6 +106,23 @@ class _Regression(Scorecard):
         return Quality(rows=len(outcomes), last_label_mae=repeat_error, **scores)
 
 
+class _Detection(Scorecard):
+    """Anomalies are rare, so all their scores need the long window."""
+
+    def _recent(self) -> Quality:
+        return Quality()
+
+    def _lasting(self) -> dict[str, Any]:
+        outcomes = self._window.last("outcome", LONG_WINDOW_ROWS)
+        outcomes = outcomes[~np.isnan(outcomes["score"])]
+        counts = {
+            "long_rows": len(outcomes),
+            "positive": "an anomaly",
+            "positives": int(outcomes["positive"].sum()),
+        }
+        return counts | self._task.scores(outcomes)
+
+
 class _Classification(Scorecard):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -173,7 +190,11 @@ class _Classification(Scorecard):
         return scores
 
 
-_SCORECARDS: dict[Task, type[Scorecard]] = {CLASSIFY: _Classification, REGRESS: _Regression}
+_SCORECARDS: dict[Task, type[Scorecard]] = {
+    CLASSIFY: _Classification,
+    REGRESS: _Regression,
+    DETECT: _Detection,
+}
 
 
 def scorecard_for(task: Task) -> Scorecard:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from stream_ecos.learners.breeding import Generation
+from stream_ecos.service.metrics.alarms import Anomaly, Drift
 from stream_ecos.service.metrics.keys import KeyCounts
 from stream_ecos.service.metrics.problems import Problem
 from stream_ecos.service.metrics.scorecards import Quality
+from stream_ecos.service.metrics.scoring import Flagged
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,7 @@ class Point:
     last_label: float | None = None
     mae: float | None = None
     last_label_mae: float | None = None
+    anomaly_share: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,9 @@ class Status:
     rate: float
     quality: Quality
     overall_accuracy: float | None
+    flagged: Flagged | None
+    anomalies: tuple[Anomaly, ...]
+    drifts: tuple[Drift, ...]
     keys: KeyCounts
     nodes: int
     models: int

@@ -239,6 +239,19 @@ def test_importance_is_shown_once_a_search_has_measured_it(serve_bench, page):
     )
 
 
+def test_drift_is_named_by_its_field_on_the_page_and_nowhere_in_the_metrics(serve, page):
+    server = serve().feed(*blobs(20))
+    server.monitor.drifted(FEATURE, "vanished", "It has gone.")
+    server.monitor.drifted(None, "answers", "The answers have shifted.")
+    page.goto(server.url)
+    expect(page.locator("#problems")).to_contain_text(f"drift in the answers, {FEATURE}.")
+    expect(page.locator("#drifts li").last).to_contain_text(f"vanished{FEATURE}It has gone.")
+    expect(page.locator("#anomaly-card")).to_be_hidden()
+    assert (
+        server.samples("drift_alarms_total")["vanished"] == 1 and "<script" not in server.ask("/metrics").text
+    )
+
+
 def test_the_weakest_class_is_shown_however_many_there_are(serve, page):
     server = serve()
     for _ in range(4):

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from stream_ecos.learners.answers import PLAIN, AnswerOptions, Answers
-from stream_ecos.learners.tasks import CLASSIFY, LEAST_PROBABILITY, REGRESS
+from stream_ecos.learners.tasks import CLASSIFY, DETECT, LEAST_PROBABILITY, REGRESS
 from stream_ecos.service.metrics.scorecards import LONG_WINDOW_ROWS, MAX_CLASSES, WINDOW_ROWS
-from stream_ecos.service.metrics.scoring import Scorer
+from stream_ecos.service.metrics.scoring import Flagged, Scorer
 
 CLASSES = ["a", "b", "c"]
 LAST, LONG = slice(-WINDOW_ROWS, None), slice(-LONG_WINDOW_ROWS, None)
@@ -84,6 +84,26 @@ def test_a_regressors_errors_equal_scikit_learns_and_leave_out_null_answers():
 def test_a_regressors_errors_are_finite_or_absent(pairs):
     quality = scored(*zip(*pairs, strict=True), REGRESS)
     assert all(x is None or np.isfinite(x) for x in (quality.mae, quality.rmse, quality.r2))
+
+
+def test_a_detectors_flags_are_counted_for_each_key_and_scored_where_labels_come():
+    random, scorer = np.random.default_rng(0), Scorer(DETECT)
+    keys, scores = [b"fine", b"faulty"] * 300, random.random(600)
+    scores[401::2] **= 0.01
+    flags, labels = (
+        [None] * 100 + (scores[100:] > 0.99).tolist(),
+        [i > 400 and i % 2 == 1 for i in range(600)],
+    )
+    scores[:100] = np.nan
+    answers = Answers(flags, np.empty((600, 0)), [], extras={"score": scores})
+    scorer.add(keys, answers, [None] * 600)
+    scorer.add(keys, answers, labels, late=True)
+    assert scorer.flagged() == Flagged(500, sum(flags[100:]), 500, np.mean(flags[100:]))
+    quality, (worst, best) = scorer.quality(), scorer.key_scores.worst(2)
+    assert quality.auc == pytest.approx(metrics.roc_auc_score(labels[100:], scores[100:]))
+    assert quality.recall == pytest.approx(metrics.recall_score(labels[100:], flags[100:]))
+    assert (worst["key"], worst["answered"], worst["bad"], best["bad"]) == ("faulty", 300, True, False)
+    assert worst["anomaly_share"] == np.mean(flags[201::2])
 
 
 def test_only_null_means_unlabelled():

@@ -1,5 +1,6 @@
 // The daemon as a whole: what is wrong with it, and the figures of all its models together.
 
+import { showAlarms } from "./alarms.js";
 import { lineChart } from "./charts.js";
 import { $, bars, chip, empty, html, legendEntry, note, pill, show } from "./dom.js";
 import { clock, compact, duration, moment, percent, plural, whole, words } from "./format.js";
@@ -11,6 +12,7 @@ const MARKS = {
   drift: { name: "loss rose", tone: "warn", glyph: "◆", symbol: "M0-5 5 0 0 5-5 0z" },
   rolled_back: { name: "rolled back", tone: "bad", glyph: "▼", symbol: "M0 5 5-4H-5z" },
 };
+const DRIFT = { name: "drift", tone: "size", glyph: "■", symbol: "M-4-4h8v8h-8z" };
 const FIELD_EVENTS = {
   kind_changes: "fields that changed kind",
   unit_changes: "fields that changed units",
@@ -58,9 +60,10 @@ function showTiles(tiles) {
 function showCharts(status, { title, about, series, ...axis }, points) {
   const marks = status.events.filter(({ kind }) => kind in MARKS).map(({ kind, time, key }) => (
     { ...MARKS[kind], time, text: `${clock(time)} ${MARKS[kind].name}${key === null ? "" : `: ${key}`}` }));
+  marks.push(...status.drifts.map(({ time, detail }) => ({ ...DRIFT, time, text: `${clock(time)} ${detail}` })));
   show($("quality-title"), title);
   show($("quality-about"), about);
-  const entries = [...series, ...Object.values(MARKS).filter(() => status.optimiser_enabled)];
+  const entries = [...series, ...Object.values(MARKS).filter(() => status.optimiser_enabled), DRIFT];
   show($("quality-legend"), ...entries.map(({ glyph, name, tone }) => legendEntry(glyph, name, tone)));
   lineChart($("quality"), { points, series, marks, gridLines: 5, ...axis });
   const size = [{ field: "nodes", name: "nodes", tone: "size" }];
@@ -99,6 +102,7 @@ export function showStatus(status, span) {
   showTiles([...task.tiles(status), ...daemonTiles(status)]);
   showRecalls(status.quality);
   showCharts(status, task.chart, status[span]);
+  showAlarms(status);
   showVerdicts(status);
   showDeadLetters(status);
   const events = Object.entries(status.field_events).map(([event, n]) => chip(FIELD_EVENTS[event], whole(n)));

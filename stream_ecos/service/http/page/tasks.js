@@ -7,14 +7,13 @@ const MODEL = { name: "model", tone: "accent", glyph: "━" };
 const LAST_LABEL = { name: "repeating the last label", tone: "muted", style: "baseline", glyph: "─" };
 const over = (rows) => (rows ? `last ${plural(rows, "label")}` : "no label since the start");
 
-function positiveTiles(quality) {
-  const { positive, positives, threshold, long_rows: rows } = quality;
+function positiveTiles(quality, measure, decision) {
+  const { positive, positives, long_rows: rows } = quality;
   if (positive === null) return [];
-  const decision = threshold === null ? `where ${positive} is likeliest` : `at a probability of ${threshold}`;
   const found = `${positive} is ${whole(positives)} of ${plural(rows, "label")}`;
   return [
     { name: "ROC AUC", value: fixed(quality.auc), note: found,
-      about: `The chance that a row of ${positive} was given a higher probability than another row, on the ${over(rows)}. Guessing scores 0.5.` },
+      about: `The chance that a row that is ${positive} was given a higher ${measure} than another row, on the ${over(rows)}. Guessing scores 0.5.` },
     { name: "Average precision", value: fixed(quality.average_precision), note: `guessing scores ${number(positives / rows, 2)}`,
       about: `Precision for ${positive}, averaged over every threshold, on the ${over(rows)}. The best is 1.` },
     { name: "Precision", value: percent(quality.precision), note: decision,
@@ -32,7 +31,8 @@ const classify = {
       about: "Accuracy beyond what chance would give with these classes. Chance scores 0, and the best is 1." },
     { name: "Log loss", value: fixed(quality.log_loss), note: over(quality.long_rows),
       about: "How surprised the model was by the labels: the mean of −ln of the probability that it gave them. Lower is better." },
-    ...positiveTiles(quality),
+    ...positiveTiles(quality, "probability",
+      quality.threshold === null ? `where ${quality.positive} is likeliest` : `at a probability of ${quality.threshold}`),
   ],
   chart: {
     title: "Accuracy",
@@ -72,7 +72,26 @@ const regress = {
   badKey: "A key does badly if its R² is below 0.1.",
 };
 
-export const TASKS = { classify, regress };
+const detect = {
+  tiles: ({ flagged, quality }) => [
+    { name: "Anomalies", value: whole(flagged.anomalies), note: `of ${plural(flagged.judged, "row")} since the start`, tone: "accent",
+      about: "Rows that were stranger than all but false_alarm_rate of normal rows. Those of a model's warm-up are not judged." },
+    { name: "Share of anomalies", value: percent(flagged.recent_share, 2),
+      note: flagged.recent_rows ? `last ${plural(flagged.recent_rows, "row")}` : "no row has been judged yet",
+      about: "On a steady stream it stays near the parameter false_alarm_rate." },
+    ...positiveTiles(quality, "score", "of the rows with labels"),
+  ],
+  chart: {
+    title: "Share of anomalies",
+    about: "Each point covers the 20,000 rows before it.",
+    series: [{ ...MODEL, name: "anomalies", field: "anomaly_share" }],
+    format: (value) => percent(value, 2), tick: (value) => `${number(100 * value)}%`, leastTop: 0.002, ceiling: 1,
+  },
+  keyScores: [["Anomalies", "anomaly_share", percent]],
+  badKey: "A key does badly if a tenth of those rows, and at least five, are anomalies.",
+};
+
+export const TASKS = { classify, regress, detect };
 
 export function daemonTiles(status) {
   // Until it has its partitions, the daemon does not know what the checkpoint holds.
