@@ -24,6 +24,7 @@ def test_scores_are_those_of_a_row_loop_with_late_labels(cli, monkeypatch, delay
             answers.append(model.predict_proba_one(rows[i][0]))
         if i >= delay:
             model.learn_one(*rows[i - delay])
+    assert model.label_delay == delay
     truth = [label == "high" for _, label in rows]
     high = np.array([answer.get("high", 0) for answer in answers])
     given = [answer.get(label, 0) for answer, (_, label) in zip(answers, rows, strict=True)]
@@ -85,7 +86,7 @@ def test_times_and_text_give_the_same_model_from_any_format(cli):
     row = {"at": "2026-07-01", "note": "it was late"}
     for name in ("d.csv", "d.parquet", "d.jsonl", "d.arff"):
         outcome = cli(f"evaluate {name} --json --save m")
-        assert outcome.json["features"] == 3
+        assert outcome.json["features"] == 3 and outcome.json["accuracy"] > 0.85
         assert "read as time: 'at'" in outcome.err and ("'id' only tells rows apart" in outcome.err) == (
             name == "d.jsonl"
         )
