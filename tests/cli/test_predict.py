@@ -30,7 +30,7 @@ def test_each_row_gets_the_models_answer(cli, name):
 
 def test_text_that_starts_like_a_formula_stays_text(cli):
     model = SECoSClassifier()
-    model.learn_one({"a": 1.0}, "=cmd()")
+    model.learn_many([{"a": 1.0}, {"a": 90.0}] * 20, ["=cmd()", "other"] * 20)
     save(model, "m")
     Path("d.csv").write_text("ref,a,note\n@one,1,-5\n007,2,+x\n")
     cli("predict m d.csv --out out.csv --id ref --keep note --probabilities 1")

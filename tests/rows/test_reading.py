@@ -108,6 +108,19 @@ def test_sparse_names_are_terms():
     assert reading.counts["unknown_rows"] == 0
 
 
+def test_long_documents_take_no_more_room_than_the_first():
+    rng = random.Random(2)
+    rows = [{f"w{int(rng.paretovariate(0.25))}": rng.random() for _ in range(300)} for _ in range(200)]
+    reading = trained(rows)
+    assert reading.width == len(rows[0]) and len(reading.kinds) < reading.width / 3
+
+
+def test_a_wide_table_with_many_absent_names_keeps_its_columns():
+    rng = random.Random(2)
+    rows = [{i: rng.random() for i in range(200) if rng.random() < 0.7} for _ in range(100)]
+    assert len(trained(rows).kinds) == 200
+
+
 def test_events_of_many_types_keep_their_columns():
     rng = random.Random(0)
     rows = [

@@ -103,14 +103,16 @@ def weigh_freshness(evidence: Any, word: np.ndarray, seen: bool) -> int:
 def welcome(row: np.ndarray, fields: np.ndarray, evidence: np.ndarray, tally: np.ndarray) -> tuple[int, int]:
     """Mark the names that would get a field on sight. Returns how many do, and how many do not.
 
-    All of a first row's do. Later, few may be on trial at once, except while the rows keep bearing them out.
+    All of a first row's do. Later, few may be on trial at once, except while the rows keep bearing them out:
+    half of them in a row, or a quarter if the new names cannot be sparse ones.
     """
-    sparse, wanting, strays, borne_out = tally[CROWDING] >= SPARSE, 0, 0, 0
+    sparse, wanting, strays, borne_out, credit = tally[CROWDING] >= SPARSE, 0, 0, 0, 2
     for value in row:
         if value.slot >= 0:
             borne_out += evidence[fields[value.slot].number].fits < PROVEN
         elif value.look != MISSING:
             strays += 1
+            credit = credit if is_amount(value) else 4
             wanting += not (sparse and is_amount(value))
     if not wanting:
         return 0, strays
@@ -118,7 +120,7 @@ def welcome(row: np.ndarray, fields: np.ndarray, evidence: np.ndarray, tally: np
     for each in evidence:
         on_trial += 0 < each.fits < PROVEN
         first &= not each.fits
-    if not first and on_trial + wanting > _ON_TRIAL + 4 * borne_out:
+    if not first and on_trial + wanting > _ON_TRIAL + credit * borne_out:
         return 0, strays
     for value in row:
         if value.slot == STRAY and value.look != MISSING and not (sparse and is_amount(value)):
