@@ -16,11 +16,7 @@ from stream_ecos.service.stages import LastRecord, Message, Partition
 
 _POLLS: dict[str, dict[str, Any]] = {
     "topic": {"max_poll_records": 2500, "max_partition_fetch_bytes": 4 * 2**20},
-    "key": {
-        "max_poll_records": 30_000,
-        "max_partition_fetch_bytes": 16 * 2**20,
-        "fetch_max_bytes": 16 * 2**20,
-    },
+    "key": {"max_poll_records": 15_000, "max_partition_fetch_bytes": 6 * 2**20},
 }
 """A model learns several rows for little more than one, so a backlog of many keys is read in long stretches
 of one partition."""

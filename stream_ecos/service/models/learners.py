@@ -1,6 +1,7 @@
 """Making the model that a new key, or a new topic, starts with."""
 
 import difflib
+from importlib import import_module
 from typing import Any
 
 import fsspec
@@ -47,6 +48,8 @@ def _base(settings: ModelSettings) -> Learner:
 def warm_up(settings: ModelSettings) -> None:
     """Load or compile the kernels now, so that neither the first record nor a takeover waits for them."""
     _empty(settings.learner, settings.parameters).serve(np.eye(3), [0, 1, None])
+    if settings.per == "topic":
+        import_module("river.drift")  # large, and with a model per key not needed until one earns a tuner
 
 
 def label_type_of(model: Learner) -> str | None:
