@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.labels.capacity import overload, waiting
+from benchmarks.labels.capacity import overload, speed, waiting
 from benchmarks.labels.faults import faults
 from benchmarks.labels.mishaps import CASES, mishaps
 from benchmarks.labels.positives import positives
@@ -21,7 +21,8 @@ def part(function, about):
 option = part(mishaps, "streams on which labels are easily lost")
 option("names", nargs="*", help=f"any of: {', '.join(case.__name__ for case in CASES)}; by default all")
 option("--scale", type=float, default=1, help="of the four large streams")
-part(waiting, "memory, restart and speed")("--rows", dest="count", type=int, default=10_000_000)
+part(waiting, "memory, disk and restart")("--rows", dest="count", type=int, default=10_000_000)
+part(speed, "against rows that carry their labels")("--rows", dest="count", type=int, default=1_000_000)
 part(overload, "twice the disk limit")("--limit-rows", type=int, default=100_000)
 part(positives, "labels only for positives")("data", type=Path, help="the data folder")
 option = part(faults, "kills, freezes and rebalances")

@@ -12,32 +12,40 @@ _BYTES_A_ROW = 256
 """What one of these rows counts for against the disk limit."""
 
 
-def waiting(count):
-    """The model first learns a few batches, so that the rows that wait are answered by a full network."""
+def _three_runs(count):
+    """Each as its name, its rows, the labels that it learned, and the run.
+
+    The model first learns a few batches, so that the rows that wait are answered by a full network.
+    """
     batches, first = range(count // BATCH), range(count // BATCH, count // BATCH + 20)
-    carried = send(
-        new_topic(), (rows(batch, labelled=True) for batch in batches[: max(len(batches) // 5, 500)])
-    )
-    at_once = run(carried)
+    at_once = run(send(new_topic(), (rows(batch, labelled=True) for batch in batches[:1000])))
     topic, folder = send(new_topic(), (rows(batch, labelled=True) for batch in first)), scratch()
     before = run(topic, folder).learned
     storing = run(send(topic, map(rows, batches)), folder)
-    joining = run(send(topic, map(labels, batches)), folder)
     assert storing.closing["waiting"] == {"rows": count}, storing.closing
-
-    def line(name, result, rows_read, learned):
-        share = rows_read / result.seconds / (at_once.learned / at_once.seconds)
-        usage = result.peak_megabytes, result.peak_state_bytes // 2**20, result.start_seconds
-        rates = round(rows_read / result.seconds), f"{share:.0%}", 1e6 * result.cpu_seconds / rows_read
-        return name, rows_read, learned, *usage, *rates
-
-    header = ["Run", "Rows", "Learned", "Peak memory, MiB", "Peak state, MiB", "Start, s", "Rows a second"]
-    lines = [
-        line("Rows that carry their labels", at_once, at_once.learned, at_once.learned),
-        line("Rows that wait", storing, count, storing.learned - before),
-        line("A restart, then their labels", joining, count, joining.learned - before),
+    joining = run(send(topic, map(labels, batches)), folder)
+    return [
+        ("Rows that carry their labels", at_once.learned, at_once.learned, at_once),
+        ("Rows that wait", count, storing.learned - before, storing),
+        ("A restart, then their labels", count, joining.learned - before, joining),
     ]
-    show("Many rows waiting", [*header, "Of the first rate", "CPU a row, µs"], lines)
+
+
+def waiting(count):
+    def line(name, rows_read, learned, result):
+        usage = result.peak_megabytes, result.peak_state_bytes // 2**20, result.start_seconds
+        return name, rows_read, learned, *usage, 1e6 * result.cpu_seconds / rows_read
+
+    header = ["Run", "Rows", "Learned", "Peak memory, MiB", "Peak state, MiB", "Start, s", "CPU a row, µs"]
+    show("Many rows waiting", header, (line(*one) for one in _three_runs(count)))
+
+
+def speed(count):
+    rates = {name: rows_read / result.seconds for name, rows_read, _, result in _three_runs(count)}
+    first, storing, joining = rates.values()
+    rates["The last two together"] = 1 / (1 / storing + 1 / joining)
+    lines = ((name, round(rate), f"{rate / first:.0%}") for name, rate in rates.items())
+    show("The rate with late labels", ["Run", "Rows a second", "Of the first"], lines)
 
 
 def overload(limit_rows):

@@ -89,6 +89,7 @@ class Run:
     """By the checkpoint, so with all earlier runs on this state."""
     peak_megabytes: int
     peak_state_bytes: int
+    """Of the files of what waits, in all the generations that are kept."""
     start_seconds: float
     """From the launch until it has restored its state and begins to read."""
     seconds: float
@@ -115,7 +116,9 @@ def run(topic, folder=None, *flags, **settings):
         while daemon.process.poll() is None:
             with suppress(OSError, IndexError):  # it may exit, or remove a file, at any moment
                 peak, cpu[1] = process_status(daemon.process.pid, "VmHWM"), _cpu_seconds(daemon.process.pid)
-                disk = max(disk, sum(file.stat().st_size for file in daemon.state.glob("*/*")))
+                disk = max(
+                    disk, sum(file.stat().st_size for file in daemon.state.glob("*/*") if _waits(file))
+                )
             if began is None and '"Learning"' in daemon.log:
                 began, cpu[0] = time.monotonic(), cpu[1]
             time.sleep(0.05)
@@ -126,6 +129,10 @@ def run(topic, folder=None, *flags, **settings):
     began = began or ended
     spans = began - launched, ended - began, cpu[1] - cpu[0]
     return Run(daemon.process.returncode, lines, learned(daemon.state), peak // 1024, disk, *spans)
+
+
+def _waits(file):
+    return ".rows" in file.suffixes or ".index" in file.suffixes
 
 
 def _cpu_seconds(pid):
