@@ -39,7 +39,7 @@ class LabelAccount:
 
     def note(self, value: Rows | LateLabels) -> None:
         self.rows += len(value.ids) * isinstance(value, Rows)
-        self.labels += len(value.ids) - value.labels.count(None)
+        self.labels += len(value.ids) - (value.labels.count(None) if isinstance(value, Rows) else 0)
         if len(self.classes) < 2:
             self.classes = self.classes.union(value.labels) - {None}
 

@@ -55,7 +55,7 @@ class Deadlines:
         self._span = max(horizon, wait)
         self.memory = 2 * self._span
         """How long after a row its id counts as joined. That is at least a horizon after its label."""
-        step = min(wait // 64, 1000) if settings.wait_seconds else horizon // 1024
+        step = max(min(wait // 64, 1000), wait // 1024)
         self._sweeps = [
             _Sweep(wait, step or 1, (State.WAITING,), self._end_rows),
             _Sweep(horizon, horizon // 1024 or 1, (State.EARLY,), self._end_labels),

@@ -66,10 +66,10 @@ class LabelFlow:
 
     def note(self, value: Rows | LateLabels) -> Iterator[Rejected]:
         """Yields a copy of each record that seems to hold its label in another field. It is still answered."""
-        state, labels = self._state, value.labels
-        if None not in labels:
-            self._labelled(value, len(labels), len(labels))
+        if isinstance(value, LateLabels) or None not in value.labels:
+            self._labelled(value, len(value.ids), len(value.ids))
             return
+        state, labels = self._state, value.labels
         first = labels.index(None)
         if first:
             self._labelled(value, first, first)

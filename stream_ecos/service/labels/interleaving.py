@@ -95,7 +95,8 @@ def as_turns(
     on_disk = np.array([p for p in positions[matched & is_label].tolist() if p not in unstored], np.int64)
     stored = zip(*store.rows(on_disk), strict=True) if len(on_disk) else iter(())
     early_labels = iter(store.labels(positions[matched & ~is_label]))
-    order, here, found, messages, labels, early = [], [], [], [], [], [False] * len(rows.ids)
+    found: list[tuple[Any, ...]] = []
+    order, here, messages, labels, early = [], [], [], [], [False] * len(rows.ids)
     row = label = -1
     for of_label, match, position in zip(
         is_label.tolist(), matched.tolist(), positions.tolist(), strict=True
@@ -125,7 +126,7 @@ def as_turns(
 
 
 def _as_stored(rows: Rows, i: int) -> tuple[Any, ...]:
-    row = rows.values[i]
+    row: Any = rows.values[i]
     weight = rows.weights[i] if rows.weights else None
     return row if type(row) is dict else row.tobytes(), rows.messages[i].key, rows.ids[i], weight, b""
 

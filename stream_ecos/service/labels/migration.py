@@ -11,7 +11,7 @@ from stream_ecos.service.checkpoints.store import Damaged
 from stream_ecos.service.labels import packing
 from stream_ecos.service.labels.layout import ANY_DIGEST, ENTRY, UNDATED, UNSAVED, State
 from stream_ecos.service.labels.store import WaitingStore
-from stream_ecos.service.stages import Key, Label
+from stream_ecos.service.stages import Key, Label, Partition
 
 
 class _Entry(msgspec.Struct, array_like=True, gc=False):
@@ -23,10 +23,10 @@ class _Entry(msgspec.Struct, array_like=True, gc=False):
     served: bytes | None = None
 
 
-def migrate(store: WaitingStore, journal: Iterable[bytes], topic: str) -> int:
+def migrate(store: WaitingStore, journal: Iterable[bytes], source: Partition) -> int:
     """Fill an empty store, and return how many labels it knows of.
 
-    An early label's record is not known, so its dead letter would have the offset -1.
+    An early label's record is not known, so its dead letter would name `source` and the offset -1.
     """
     now = time.time() * 1000
     tables: list[dict[bytes, _Entry | None]] = [{}, {}]
@@ -39,7 +39,7 @@ def migrate(store: WaitingStore, journal: Iterable[bytes], topic: str) -> int:
         waiting, joined_ids = ({name: entry for name, entry in table.items() if entry} for table in tables)
         found = [(*_split(name), entry) for name, entry in (joined_ids | waiting).items()]
         found.sort(key=lambda one: one[2].time if 0 <= one[2].time <= now else UNDATED)
-        stored = [_stored(topic, *one) for one in found]
+        stored = [_stored(source, *one) for one in found]
     except (msgspec.DecodeError, ValueError, TypeError, LookupError) as error:
         raise Damaged(f"its pending labels are unusable: {error}") from error
     if not found:
@@ -64,9 +64,9 @@ def _split(name: bytes) -> tuple[Key, str]:
     return None if length == b"-1" else rest[:size], rest[size:].decode()
 
 
-def _stored(topic: str, key: Key, id_: str, entry: _Entry) -> tuple[State, Any, bytes]:
+def _stored(source: Partition, key: Key, id_: str, entry: _Entry) -> tuple[State, Any, bytes]:
     if entry.label is not None:
-        label = packing.StoredLabel(topic, -1, -1, key, None, id_, entry.label)
+        label = packing.StoredLabel(*source, -1, key, None, id_, entry.label)
         return State.EARLY, packing.label_digests([entry.label])[0], packing.encode(label)
     if entry.row is None or entry.served is None:
         return State.JOINED, ANY_DIGEST, b""

@@ -120,7 +120,7 @@ class WaitingStore:
 
     def _freeze_index(self) -> IO[bytes] | None:
         """The entries that have changed, with those of the last index files if these are not much larger."""
-        unsaved = sum(np.count_nonzero(piece["file"] == UNSAVED) for _, piece in self.index.pieces())
+        unsaved = sum(int(np.count_nonzero(piece["file"] == UNSAVED)) for _, piece in self.index.pieces())
         if not unsaved:
             return None
         number = _first_to_merge([*(file.size for file in self._index_files), unsaved * _CHANGE.itemsize])

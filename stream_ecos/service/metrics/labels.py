@@ -99,8 +99,8 @@ class LabelHealth:
     def _unjoined(self, recent: Counter[str]) -> Iterator[Problem]:
         account, labels = self._account, self._labels
         totals = Counter(no_row=account.early_labels - account.keyless_labels, no_key=account.keyless_labels)
-        for reason, count in account.dead_letters.items():
-            totals[_CAUSES.get(reason, reason if reason in _UNJOINED else "refused")] += count
+        for letter, count in account.dead_letters.items():
+            totals[_CAUSES.get(letter, letter.value if letter in _UNJOINED else "refused")] += count
         if account.late_labels > labels[-1][0]:
             labels.append((account.late_labels, totals))
             while account.late_labels - labels[1][0] >= JUDGED_LABELS:

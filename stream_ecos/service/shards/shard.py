@@ -100,8 +100,9 @@ class Shard:
         context, manifest, folder = self._context, self._manifest, self.checkpoints.folder
         store = WaitingStore(folder, manifest.join)
         if manifest.journal:
+            journal = (b"".join(folder.blocks(file)) for file in manifest.journal)
             manifest.join.flow.labels = migrate(
-                store, (b"".join(folder.blocks(file)) for file in manifest.journal), manifest.identity.topic
+                store, journal, (manifest.identity.topic, self.partition or 0)
             )
             manifest.journal = []
         join = Join(

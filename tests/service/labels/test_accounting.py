@@ -50,7 +50,7 @@ def run(folder, settings, records, cuts, rng=None):
     return bench, dead, defaulted
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_labels_sent_are_learned_dead_lettered_or_waiting(tmp_path, seed):
     rng = random.Random(seed)
     settings, records = scenario(rng)

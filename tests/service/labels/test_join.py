@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from stream_ecos.service.settings import Accept
+from stream_ecos.tuning.phases import Trial
 from tests.service.labels.samples import HOUR, bench_in, label, reasons, row
 from tests.service.samples import Bench, fingerprint, labelled, with_late_labels
 
@@ -197,3 +198,18 @@ def test_rows_and_labels_that_take_turns_end_as_they_would_one_at_a_time(tmp_pat
     assert together.monitor.status().overall_accuracy == apart.monitor.status().overall_accuracy
     for key in apart.shard.models.keys:
         assert fingerprint(together.model(key)) == fingerprint(apart.model(key))
+
+
+def test_a_challenger_on_trial_takes_the_same_turns_as_the_live_model(tmp_path):
+    records, ends = with_late_labels(labelled(150, seed=1), 20), []
+    for size in (1, 300):
+        bench = Bench(tmp_path / str(size), optimiser__enabled=True).feed(labelled(100))
+        tuner = bench.shard.models.get(None).tuner
+        challenger = tuner.model.copy()
+        challenger.configure(active_nodes=1)
+        tuner._begin(Trial(challenger, tuner._comparison(10_000), {}, {}))
+        for start in range(0, 300, size):
+            bench.feed(records[start : start + size])
+        assert (challenger.n_learned, tuner.phase.comparison.rows) == (250, 150)
+        ends.append((fingerprint(tuner.model), fingerprint(challenger), bench.answers))
+    assert ends[0] == ends[1]
