@@ -1,11 +1,15 @@
 """Rolling back over a span, changing parameters and forgetting, all without losing the rest."""
 
 import shutil
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from stream_ecos import SECoSClassifier, save
+from stream_ecos.cli.app import app
 from stream_ecos.errors import InputError
 from stream_ecos.service import operations
 from stream_ecos.service.checkpoints.spans import Span
@@ -183,3 +187,21 @@ def test_each_keys_quality_survives_eviction_and_a_restart(tmp_path):
     assert worst == [unbroken.summary(one["key"].encode()) for one in worst]
     qualities = {m["key"]: m["quality"] for m in operations.inspect_state(str(tmp_path))["models"]}
     assert min(qualities, key=lambda key: qualities[key]["accuracy"]) == worst[0]["key"] == "7"
+
+
+def test_the_commands_skip_a_span_of_a_real_topic(kafka, run_to_end, tmp_path):
+    topic, moments = kafka.create_topic(), []
+    for part in (GOOD[:60], SPOILED[60:120], GOOD[120:]):
+        moments.append(datetime.now(UTC).isoformat())
+        time.sleep(0.01)
+        kafka.produce(topic, part)
+        state = run_to_end(topic) if len(moments) != 2 else None
+        time.sleep(0.01)
+    said = CliRunner().invoke(app, ["rollback", state, "--skip", "..".join(moments[1:])])
+    assert "and skips" in said.output, said.output
+    exported = operations.export_model(run_to_end(topic))
+    assert fingerprint(exported) == fingerprint(read_on(tmp_path / "never", GOOD[:60] + GOOD[120:]).model())
+    assert len(kafka.read(f"{topic}.predictions")) == 240
+    shown = CliRunner().invoke(app, ["inspect", state]).output
+    assert all(words in shown for words in ("never learned: 20", "accuracy", "number: 0, 1, 2, 3"))
+    assert "forgot class 'a' in 1 model" in CliRunner().invoke(app, ["forget", state, "--class", "a"]).output

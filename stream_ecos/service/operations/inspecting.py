@@ -52,7 +52,7 @@ def _models(manifest: Manifest, catalogue: Catalogue) -> list[dict[str, Any]]:
                 "nodes": live.model.n_nodes,
                 "version": live.version,
                 "quality": quality,
-                "kinds": live.model.reading.kinds,
+                "kinds": {str(name): kind for name, kind in live.model.reading.kinds.items()},
                 "parameters": live.model.parameters,
                 "decisions": live.decisions,
             }
