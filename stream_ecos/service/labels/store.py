@@ -167,7 +167,9 @@ def _first_to_merge(sizes: list[int]) -> int:
 def _read_index(folder: Folder, state: JoinState) -> np.ndarray:
     if state.entries * _CHANGE.itemsize > sum(file.size for file in state.index):
         raise Damaged("its index of waiting rows is incomplete")
-    entries = np.zeros(state.entries, ENTRY)
+    entries = np.zeros(0, ENTRY)
+    # NumPy asks for huge pages for a large new array, and such an array is copied when it grows.
+    entries.resize(state.entries, refcheck=False)
     for file in state.index:
         for changes in _changes(folder.blocks(file)):
             if changes["position"].max() >= len(entries) or changes["entry"]["state"].max() >= len(State):
