@@ -37,7 +37,7 @@ class Search:
         own = vars(objective.network.parameters)
         starts = [own, own | dict(self.also_try)] if self.also_try else [own]
         genomes = [breeder.in_order(objective.allowed([start[name] for name in genes])) for start in starts]
-        rates = np.linspace(objective.least_first_mutation, 1, self.population)
+        rates = np.geomspace(objective.least_first_mutation, 1, self.population)
         genomes += [breeder.mutated(genomes[0], rate) for rate in rates[len(genomes) :]]
         return evolve(
             breeder,

@@ -36,17 +36,25 @@ PAPER_GENES: dict[str, Gene] = {
 
 # No rate reaches zero: one window cannot show what it costs to stop learning.
 ADAPTIVE_GENES: dict[str, Gene] = {
-    "active_nodes": _one_of(4, 8, 12, 16),
-    "sensitivity_threshold": _one_of(0.1, 0.3, 0.5, 0.7),
+    "active_nodes": _one_of(4, 8, 12, 16, 16),
+    "sensitivity_threshold": _one_of(0.1, 0.3, 0.5, 0.8),
+    "error_threshold": _one_of(0.002, 0.01, 0.05, 0.1),
+    "learning_rate_one": _one_of(0.05, 0.2, 0.35, 0.5, 0.7),
+    "learning_rate_two": _one_of(0.05, 0.15, 0.3, 0.5),
+    "aggregation_distance": _one_of(0),
+    "aggregation_difference": _one_of(0),
+    "relevance_rate": _one_of(0.004, 0.008, 0.015, 0.03),
+    "linear_rate": _one_of(0.08, 0.15, 0.3, 0.6, 1.2),
+    "hidden_rate": _one_of(0.002, 0.005, 0.01, 0.02),
+    "forgetting_rate": _one_of(1e-7, 1e-6, 1e-5, 1e-4, 5e-4, 2e-3, 1e-2),
+}
+
+# These save nodes. One window does not show what the nodes would have been worth later, so they are tried only if
+# size counts.
+THRIFTY_GENES: dict[str, Gene] = {
     "error_threshold": _one_of(0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7),
-    "learning_rate_one": _one_of(0.03, 0.1, 0.2, 0.35, 0.5),
-    "learning_rate_two": _one_of(0.05, 0.15, 0.3, 0.5, 0.8),
     "aggregation_distance": _one_of(0, 0, 0, 0.03, 0.1, 0.2),
     "aggregation_difference": _one_of(0, 0.05, 0.15, 0.4),
-    "relevance_rate": _one_of(0.004, 0.008, 0.015, 0.03),
-    "linear_rate": _one_of(0.04, 0.08, 0.15, 0.3, 0.6, 1.2, 2.4),
-    "hidden_rate": _one_of(0.002, 0.005, 0.01, 0.02),
-    "forgetting_rate": _one_of(1e-7, 1e-6, 1e-5, 1e-4),
 }
 
 
@@ -145,10 +153,8 @@ class StreamObjective(Objective):
     """
 
     mutation_rate = 0.12
-    least_first_mutation = (
-        0.15  # a live model is usually near its best, so a run starts at all distances from it
-    )
-    change_cost = 0.001
+    least_first_mutation = 0.1  # a live model is usually near its best, so most start close to it
+    change_cost = 0.002
 
     def __init__(
         self, network: Network, examples: Examples, train: np.ndarray, size_weight: float, most_nodes: int
@@ -160,7 +166,8 @@ class StreamObjective(Objective):
         budgets = [round(most_nodes * 2 ** (-step / 2)) for step in range(48)]
         within_reach = 2 * (network.n_nodes + len(train))
         budgets = [n for n in budgets if n == most_nodes or fewest <= n <= within_reach]
-        self.genes = (PAPER_GENES if self._paper else ADAPTIVE_GENES) | {"max_nodes": _one_of(*budgets)}
+        adaptive = ADAPTIVE_GENES | (THRIFTY_GENES if size_weight else {})
+        self.genes = (PAPER_GENES if self._paper else adaptive) | {"max_nodes": _one_of(*budgets)}
         self._most_nodes = most_nodes
         self._order, self._weights, self._scored = self._steps()
         self._current = tuple(getattr(network.parameters, name) for name in self.genes)

@@ -12,6 +12,8 @@ from stream_ecos.rows import flatten
 from stream_ecos.tuning.journal import as_mapping
 
 PER_CLASS = 8
+FAINTEST, KEPT_SHARE = 0.1, 0.5
+"""If the live model gives a class's old rows the first on average, a challenger must give the second of as much."""
 UNSAMPLED_ROWS = 32  # a model keeps no sample before this, so that thousands of tiny ones stay small
 MOST_BYTES = 8_000_000
 
@@ -63,8 +65,11 @@ class ClassSamples:
         for label, sample in self._samples.items():
             if self.counts[label] - counts_before.get(label, 0) < PER_CLASS:
                 rows = [msgspec.msgpack.decode(row) for row in sample]
-                had, has = (model.answer(rows).predictions.count(label) for model in (live, challenger))
-                if had * 2 >= len(rows) and has < min(had, 0.75 * len(rows)):
+                had, has = (
+                    model.answer(rows).probability_of([label] * len(rows)).mean()
+                    for model in (live, challenger)
+                )
+                if had >= FAINTEST and has < KEPT_SHARE * had:
                     lost.append(label)
         return lost
 

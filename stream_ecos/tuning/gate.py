@@ -146,7 +146,7 @@ class Comparison(msgspec.Struct):
             return "worse"
         # Give up once even a lead half the present doubt larger could not decide the last look.
         needed = FINAL * math.sqrt(self.rows / self.most_rows) - doubt / 2
-        hopeless = loss.at_most(needed) > loss_allowed and error.at_most(needed) > allowed
+        hopeless = loss.at_most(needed) > loss_allowed and error.at_most(FINAL) > allowed
         return "no_better" if last or hopeless else None
 
     def judge_probation(self, margin: float) -> Literal["rolled_back", "confirmed"] | None:

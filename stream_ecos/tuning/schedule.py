@@ -1,10 +1,12 @@
 """When the next window opens: by rows, by time, or early because the loss has risen."""
 
 from collections.abc import Sequence
-
-from river.drift import ADWIN
+from typing import TYPE_CHECKING
 
 from stream_ecos.tuning.settings import TuningSettings
+
+if TYPE_CHECKING:
+    from river.drift import ADWIN
 
 
 class Schedule:
@@ -21,7 +23,10 @@ class Schedule:
         first = max(settings.fewest_rows - learned_before - 1, 0)
         if first >= len(losses):
             return False
-        detector = self._detector = self._detector or ADWIN(delta=1e-4)
+        if (detector := self._detector) is None:
+            from river import drift  # it loads scipy.stats, 55 MB that many small models never need
+
+            detector = self._detector = drift.ADWIN(delta=1e-4)
         had_drifted, usual, cooled = self._drifted, self._loss, self.last_run + settings.drift_cooldown_rows
         for learned, loss in enumerate(losses[first:], learned_before + first + 1):
             detector.update(loss)
@@ -35,7 +40,7 @@ class Schedule:
         """0 until a window is due. Then more for a model that has drifted, is overdue, or errs often."""
         self._since = now if self._since is None else self._since
         fresh = learned - self.last_run
-        pause = min(settings.every_rows, max(self.last_run // 4, settings.fewest_rows))
+        pause = min(settings.every_rows, max(self.last_run // 10, settings.fewest_rows))
         overdue = fresh >= settings.fewest_rows and now - self._since >= settings.every_seconds
         if not (self._drifted or overdue or fresh >= pause):
             return 0.0

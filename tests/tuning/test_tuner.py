@@ -88,14 +88,45 @@ def test_when_the_stream_runs_too_far_ahead_the_parameters_go_on_trial():
     assert tuner.model.parameters == GOOD
 
 
-def test_a_challenger_that_has_lost_a_silent_class_is_rejected():
+@pytest.mark.parametrize("centre", [(6, 6, 6, 6), (1.2, -1.2, 0.5, 0.1)], ids=["apart", "beside the others"])
+def test_a_challenger_that_has_lost_a_silent_class_is_rejected(centre):
     tuner = tuner_with(GOOD | {"max_nodes": 30})
-    tuner.serve(np.random.default_rng(0).normal(6, 0.1, (5, 4)), ["rare"] * 5)
-    challenger = offer(tuner, GOOD)
-    challenger.network.net.outgoing[:, challenger.classes.index("rare")] = 0
-    challenger.network.net.mixer[-1, 1:] = 0  # only the nodes speak
+    tuner.configure(max_nodes=4096)
+    tuner.serve(np.random.default_rng(0).normal(centre, 0.02, (8, 4)), ["rare"] * 8)
+    tuner.model.active_nodes = 1
+    offer(tuner, GOOD).forget_class("rare")
     assert next_verdict(tuner) == ("rejected", "forgot_class")
     assert tuner.decisions[-1]["forgotten"] == ["rare"]
+
+
+def test_the_margin_is_spent_only_once():
+    tuner = tuner_with(GOOD, margin=0.03)
+    tuner._record.margin_spent = 0.03
+    offer(tuner, smaller := GOOD | {"max_nodes": 200})
+    assert next_verdict(tuner)[0] == "rejected"
+    tuner = tuner_with(GOOD, margin=0.5)
+    offer(tuner, smaller)
+    assert next_verdict(tuner) == ("promoted", "smaller")
+    decision = tuner.decisions[-1]
+    assert tuner._record.margin_spent == pytest.approx(
+        decision["challenger"]["error"] - decision["live"]["error"]
+    )
+
+
+def test_the_phases_follow_in_order_and_a_change_by_hand_ends_them():
+    tuner, phases = (
+        tuner_with(GOOD | {"active_nodes": 1, "relevance_rate": 0}, population=10, generations=2),
+        [],
+    )
+    for step in (lambda: tuner.open_window(0), lambda: feed(tuner, 1000)):
+        phases.append(tuner.phase.name)
+        step()
+    job = tuner.take_job(0)
+    for step in (lambda: tuner.finish_job(job.run()), tuner.advance, lambda: tuner.forget_class(1)):
+        phases.append(tuner.phase.name)
+        step()
+    assert [*phases, tuner.phase.name] == ["idle", "collecting", "searching", "catching_up", "trial", "idle"]
+    assert (tuner.version, tuner.model.classes, len(tuner.importances)) == (1, [0], 4)
 
 
 def test_a_trial_goes_on_from_a_checkpoint():

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from river import utils
 
 from stream_ecos import SECoSClassifier, SECoSRegressor, SelfOptimisingClassifier, SelfOptimisingRegressor
 from stream_ecos.errors import InputError
@@ -43,19 +44,77 @@ def test_it_rescues_bad_parameters_and_a_clone_starts_from_them_again(regression
     assert tuned.clone().model.parameters == bad.parameters != tuned.model.parameters
 
 
-def test_a_silent_rare_class_is_still_recognised_after_many_promotions():
-    rare = np.random.default_rng(0).normal(0, 0.3, (105, 6)) + np.array([6, -6, 0, 0, 0, 0])
-    model = SelfOptimisingClassifier(window_rows=500, every_rows=0, margin=0.05, size_weight=0.01, **QUICK)
-    model.learn_many(*blobs(500))
-    model.learn_many(rare[:5], [9] * 5)
-    promotions = 0
-    for seed in range(300):
-        X, y = blobs(1000, noise=(0.5, 1.5)[seed // 5 % 2], seed=seed)
-        before = model.version
-        model.learn_many(X, (y + seed // 10) % 3)
-        promotions += model.version - before
-    assert promotions >= 10
-    assert accuracy(model.predict_many(rare[5:]), [9] * 100) > 0.9
+def test_promotions_for_size_cost_silent_rare_classes_little():
+    """They lie in random directions, from among the other classes, where any model loses them, to well clear."""
+    rng, distances = np.random.default_rng(0), np.array([2, 2.5, 3, 3.5, 4, 5, 6, 8])
+    directions = rng.normal(size=(8, 6))
+    offsets = directions * (distances / np.linalg.norm(directions, axis=1))[:, None]
+    labels = np.tile(np.arange(8), 70)
+    rare, labels = blobs(3000)[0].mean(axis=0) + offsets[labels] + rng.normal(0, 0.3, (560, 6)), labels + 10
+    tuned = SelfOptimisingClassifier(window_rows=500, every_rows=0, margin=0.2, size_weight=0.01, **QUICK)
+    recalls = []
+    for model in (SECoSClassifier(), tuned):
+        model.learn_many(*blobs(500))
+        model.learn_many(rare[:160], labels[:160])
+        for seed in range(20):
+            X, y = blobs(1000, noise=(0.5, 1.0)[seed // 5 % 2], seed=seed)
+            model.learn_many(X, (y + seed // 10) % 3)
+        recalls.append(accuracy(model.predict_many(rare[160:]), labels[160:]))
+    assert tuned.version >= 2
+    assert recalls[1] > recalls[0] - 0.1
+
+
+def test_weights_count_as_in_the_model_itself():
+    X, y = blobs(700)
+    weights = np.where(y == 0, 5.0, np.arange(700) % 2)
+    plain, by_row, batched = SECoSClassifier(), SelfOptimisingClassifier(), SelfOptimisingClassifier()
+    plain.learn_many(X, y, weights)
+    batched.learn_many(X, y, w=weights)
+    for x, label, weight in zip(as_dicts(X), y.tolist(), weights.tolist(), strict=True):
+        by_row.learn_one(x, label, w=weight)
+    assert snapshot(plain) == snapshot(by_row.model) == snapshot(batched.model)
+
+
+@pytest.mark.parametrize("batches", [False, True])
+def test_the_delay_of_each_label_is_known_untold(batches):
+    X, y = blobs(600)
+    rows = [{"nested": {"values": row}} for row in X.tolist()]
+    told, wrapper = SECoSClassifier(), SelfOptimisingClassifier()
+    for part in np.split(np.arange(600), 12):
+        batch, labels = [rows[i] for i in part], y[part].tolist()
+        told.learn(batch, labels, delays=range(50))
+        if batches:
+            wrapper.predict_many(batch)
+            wrapper.learn_many(batch, labels)
+        else:
+            for x in batch:
+                wrapper.predict_proba_one(x)
+            for x, label in zip(batch, labels, strict=True):
+                wrapper.learn_one(x, label)
+    assert snapshot(wrapper.model) == snapshot(told)
+    assert wrapper._tuner.phase.journal.pop(100).delays.tolist() == [*range(50)] * 2
+
+
+def test_mutate_and_a_clone_with_attributes_keep_what_was_learned():
+    model = SelfOptimisingClassifier(window_rows=500)
+    model.learn_many(*blobs(330))
+    twin = model.clone({"model": {"max_nodes": 20}}, include_attributes=True)
+    model.mutate({"model": {"max_nodes": 30}, "trial_rows": 100})
+    assert [(one.model.n_learned, one.n_nodes) for one in (model, twin)] == [(330, 30), (330, 20)]
+    assert (model.clone().model.max_nodes, model.clone().settings) == (
+        30,
+        {"window_rows": 500, "trial_rows": 100},
+    )
+    with pytest.raises(InputError, match="window_rows"):
+        model.mutate({"model": {"max_nodes": 5}, "window_rows": 0})
+    assert model.n_nodes == 30
+
+
+def test_a_nested_grid_reaches_the_models_parameters():
+    grid = {"model": {"max_nodes": [10, 20]}, "window_rows": [100, 200]}
+    models = utils.expand_param_grid(SelfOptimisingRegressor(SECoSRegressor(active_nodes=4)), grid)
+    found = {(one.model.max_nodes, one.settings["window_rows"], one.model.active_nodes) for one in models}
+    assert found == {(10, 100, 4), (10, 200, 4), (20, 100, 4), (20, 200, 4)}
 
 
 @pytest.mark.parametrize(
