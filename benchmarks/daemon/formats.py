@@ -2,19 +2,15 @@
 
 import atexit
 import functools
-import os
 
 import numpy as np
 import pyarrow.parquet
 
-from benchmarks.daemon.lab import encode, fill, kafka, running, spoken
+from benchmarks.daemon.lab import RECORDS, ROUNDS, encode, fill, kafka, running, spoken
 from benchmarks.daemon.speed import baseline_rate, daemon_rate
 from benchmarks.tables import show
 from tests.service.records import agreement
 from tests.service.records.schemas import LocalRegistry, encoders
-
-RECORDS = int(os.environ.get("RECORDS", 80_000))
-ROUNDS = int(os.environ.get("ROUNDS", 3))
 
 
 @functools.cache
@@ -55,7 +51,7 @@ def format_rates(data):
     """The daemon's rate on a backlog, beside the bare client loop's on the same records."""
     rows = flights(data)
     cases = {
-        "Speech, named JSON": ({}, list(map(encode, spoken(data, RECORDS, named=True)))),
+        "Speech, named JSON": ({}, list(map(encode, spoken(data, len(rows), named=True)))),
         "Flights, flat JSON": ({"records__layout": "flat"}, list(map(encode, rows))),
     }
     for name, (settings, write) in encoders(registry(), rows).items():
