@@ -98,11 +98,10 @@ class Network:
         state["sharpness"], state["next_review"] = 4.0, review.FIRST_REVIEW
         self.net.target["sentinel"] = self.net.target["stray"] = math.nan
         self.net.target_table[layout.CAP, :1] = math.inf
-        self.net.mixer[range(layout.MIX), range(layout.MIX)] = KNOBS["K_MIXV"]
         if not regression:
             self.net.mixer[layout.MIX, : layout.MIX] = (
                 KNOBS["K_W0"],
-                0.0,
+                1 - KNOBS["K_W0"] - KNOBS["K_W2"] - KNOBS["K_W4"],
                 KNOBS["K_W2"],
                 KNOBS["K_W3"],
                 KNOBS["K_W4"],

@@ -54,6 +54,10 @@ def review(network: "Network") -> list[int]:
     state["unit_changes"] += len(changed)
     if moved or reshaped or changed or now <= GROWN_UP:
         state["period_end"] = 0
+    if now >= INTERVAL and n_inputs:  # only their ratios count, so they could all drift to a bound
+        inputs.table[L.RELEVANCE] /= np.sqrt(
+            inputs.table[L.RELEVANCE].max() * np.median(inputs.table[L.RELEVANCE])
+        )
     if state["n_coded"]:
         effects = inputs.records["part"] == L.EFFECT
         inputs.table[L.REACH, effects] = np.maximum(inputs.table[L.REACH, effects], KNOBS["K_EFLOOR"])

@@ -10,14 +10,16 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels.inputs import standardise
-from stream_ecos.secos.kernels.knobs import K_AVG, K_DEC, K_REH, K_ROWS, K_WD
+from stream_ecos.secos.kernels.knobs import K_AVG, K_DEC, K_E, K_EA, K_EC, K_ED, K_REH, K_ROWS, K_WD
 from stream_ecos.secos.kernels.layout import (
+    BY_HIDDEN,
     CENTRE,
     CURVE_ROWS,
     ERROR,
     INVERSE,
     LIVE,
     MEAN,
+    MIX,
     REHEARSED_KNOT,
     REHEARSED_STANDARD,
     STANDARD,
@@ -28,7 +30,7 @@ from stream_ecos.secos.kernels.terms import SCATTER
 from stream_ecos.secos.kernels.wide import knot_of, softmax
 
 ACTIVITY, BLAME = range(2)  # rows of `per_unit`
-AVERAGING = 32  # rows between updates of the mean
+AVERAGING = 64  # steps between updates of the mean
 
 
 @kernel
@@ -167,12 +169,15 @@ def standard_target(net: Net, held: float) -> float:
 
 @kernel
 def learn(net: Net, work: Work, target: float, weight: float) -> None:
-    """Learn the row, then rehearse. A new layer rehearses more, until it has caught up with the nodes."""
-    state = net.state
-    rehearsals = int(net.knobs[K_REH] if state.n_learned > net.knobs[K_ROWS] else 3) + (
-        8 if state.n_rehearsed < 4 * min(state.n_learned, 1024) else 0
+    """Learn the row, then rehearse nodes. The effort follows the layer's weight in the answer, unless it is new."""
+    state, before = net.state, net.state.n_rehearsed
+    effort = min(max(net.mixer[MIX, BY_HIDDEN] / net.knobs[K_E], net.knobs[K_EA]), 1.0) * (
+        net.knobs[K_REH] + net.knobs[K_EC] / (1 + state.n_learned / net.knobs[K_ROWS])
     )
-    for turn in range(1 + (rehearsals if state.n_nodes else 0)):
+    state.hidden_steps += net.knobs[K_ED] if before < 1024 else effort
+    steps = int(state.hidden_steps)
+    state.hidden_steps -= steps
+    for turn in range(min(steps, 16) if state.n_nodes else 0):
         if turn:
             share = (np.uint64(state.n_rehearsed) * SCATTER) >> np.uint64(32)
             index = np.int64((share * np.uint64(state.n_nodes)) >> np.uint64(32))
@@ -184,8 +189,8 @@ def learn(net: Net, work: Work, target: float, weight: float) -> None:
             target = standard_target(net, net.outgoing[index, 0]) if state.regression else float(node.label)
             weight = 1.0
         _step(net, work, REHEARSED_STANDARD if turn else STANDARD, target, weight)
-    if state.n_learned % AVERAGING == 0:
-        keep = 1 - net.knobs[K_WD] * _step_size(net) * AVERAGING * 4
-        rate = min(1.0, AVERAGING * max(net.knobs[K_AVG], 32 / state.n_rehearsed))
+    if state.n_rehearsed // AVERAGING > before // AVERAGING:
+        keep = 1 - net.knobs[K_WD] * _step_size(net) * AVERAGING
+        rate = min(1.0, AVERAGING * max(net.knobs[K_AVG], 8 / state.n_rehearsed))
         _average(net.hidden, state.n_inputs * CURVE_ROWS, keep, rate)
         _average(net.readout, state.n_outputs, keep, rate)

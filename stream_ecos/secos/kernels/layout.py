@@ -30,7 +30,8 @@ STATE = _record(
     f8="""sensitivity_threshold error_threshold learning_rate_one learning_rate_two aggregation_distance
     aggregation_difference relevance_rate linear_rate hidden_rate forgetting_rate
     total_weight changes expected_changes usual_distance usual_error agreement alarm sharpness sharpness_power
-    deference unjudged wide_error period_sum period_squares dependence hidden_error served_error""",
+    deference unjudged wide_error period_sum period_squares former_sum former_squares
+    dependence hidden_error hidden_steps served_error""",
     # `ragged`: some node lacks a value or holds a category. `signed`: some node holds a negative value.
     # `settled`: no input's origin or unit is in doubt. `unrounded`: the search may not use the grid.
     i1="adaptive regression ragged signed settled telling unrounded",

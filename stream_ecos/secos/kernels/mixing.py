@@ -4,11 +4,13 @@ A classifier's parts are scores for a softmax. A regressor's are corrections to 
 of the target. The few weights take Newton steps, so that parts which nearly agree are soon told apart.
 """
 
+from typing import Any
+
 import numpy as np
 
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
-from stream_ecos.secos.kernels.knobs import K_FLOOR, K_LATEW, K_MIXQ, K_MIXV
+from stream_ecos.secos.kernels.knobs import K_FLOOR, K_LATEW, K_MIXQ, K_MIXV, K_PV, K_RQ
 from stream_ecos.secos.kernels.layout import (
     BY_DEFERENCE,
     BY_HIDDEN,
@@ -34,7 +36,7 @@ from stream_ecos.secos.kernels.wide import softmax
 
 
 @kernel
-def _weighted(net: Net, work: Work, first: int, stop: int, output: int) -> object:
+def _weighted(net: Net, work: Work, first: int, stop: int, output: int) -> Any:
     scores = v.splat(0.0)
     for part in range(first, stop):
         scores = v.fma(v.load(work.parts, (part, output)), net.mixer[MIX, part], scores)
@@ -106,10 +108,34 @@ def weigh_estimates(net: Net, work: Work, with_hidden: bool) -> None:
 
 
 @kernel
+def _first_covariance(net: Net, part: int) -> Any:
+    """A row of it. The nodes, the numbers and the hidden layer each hold the classes' prior, so as one of them
+    gains weight the prior is expected to lose as much.
+    """
+    lanes = v.count_from(0)
+    own, prior = (
+        v.if_less(v.magnitude(lanes - part), 0.5, 1.0, 0.0),
+        v.if_less(v.magnitude(lanes - BY_PRIOR), 0.5, 1.0, 0.0),
+    )
+    row = own
+    if not net.state.regression:
+        if part == BY_PRIOR:
+            holders = v.if_less(
+                lanes, BY_HIDDEN + 0.5, v.if_less(v.magnitude(lanes - BY_TERMS), 0.5, 0.0, 1.0), 0.0
+            )
+            row = own * (4 + net.knobs[K_PV]) - holders
+        elif part <= BY_HIDDEN and part != BY_TERMS:
+            row = own - prior
+    return row * net.knobs[K_MIXV]
+
+
+@kernel
 def learn(net: Net, work: Work, weight: float) -> None:
     """An on-line Newton step on the log loss, or on a regressor's absolute error."""
     state, out, mixer, lanes = net.state, work.per_output, net.mixer, v.count_from(0)
-    pull = 0.0
+    if mixer[0, 0] == 0:
+        doubt(net)
+    pull, drift = 0.0, net.knobs[K_MIXQ] * (net.knobs[K_RQ] if state.regression else 1.0)
     if state.regression:
         miss, noise = (
             (out[VALUE, 0] - out[OUTPUT, 0]) * net.target_table[INVERSE, 0],
@@ -121,7 +147,9 @@ def learn(net: Net, work: Work, weight: float) -> None:
         shift = pull if state.regression else out[VALUE, 0] - out[OUTPUT, 0]
         state.period_sum += shift
         state.period_squares += shift * shift
-        weight /= max(state.dependence * net.knobs[K_LATEW], 1.0)
+        discount = max((state.dependence - 1.5) * net.knobs[K_LATEW], 1.0)
+        weight /= discount
+        drift /= 1.0 if state.regression else discount
     slopes = steps = v.splat(0.0)
     for part in range(MIX):
         if state.regression:
@@ -139,8 +167,7 @@ def learn(net: Net, work: Work, weight: float) -> None:
     for part in range(MIX):
         row = v.load(mixer, (part, 0)) - steps * work.per_active[SPARE, part] * gain
         row = v.if_less(v.magnitude(row), 1e-15, 0.0, row)
-        diagonal = v.if_less(row, net.knobs[K_MIXV], v.maximum(row, 0.0) + net.knobs[K_MIXQ], row)
-        v.store(mixer, (part, 0), v.if_less(v.magnitude(lanes - part), 0.5, diagonal, row))
+        v.store(mixer, (part, 0), v.fma(_first_covariance(net, part) - row, drift, row))
     # The prior may count against itself, since the other parts hold it too. So may a regressor's corrections.
     least = v.if_less(v.magnitude(lanes - BY_PRIOR), 0.5, -8.0, -1.0 if state.regression else 0.0)
     v.store(mixer, (MIX, 0), v.clip(v.fma(steps, gain, v.load(mixer, (MIX, 0))), least, 8.0))
@@ -151,6 +178,4 @@ def learn(net: Net, work: Work, weight: float) -> None:
 def doubt(net: Net) -> None:
     """Take the weights as unknown again, so that they move quickly."""
     for part in range(MIX):
-        v.store(
-            net.mixer, (part, 0), v.if_less(v.magnitude(v.count_from(0) - part), 0.5, net.knobs[K_MIXV], 0.0)
-        )
+        v.store(net.mixer, (part, 0), _first_covariance(net, part))

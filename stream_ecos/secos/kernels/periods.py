@@ -53,8 +53,12 @@ def keep_time(net: Net, delay: int) -> bool:
         return True
     if now >= state.period_end or now - state.period_start > 2 * length:
         if state.period_squares > 0:
-            dependence = min(state.period_sum**2 / state.period_squares, 100.0)
+            dependence = min(
+                (state.period_sum - state.former_sum) ** 2 / (state.period_squares + state.former_squares),
+                100.0,
+            )
             state.dependence += (dependence - state.dependence) / min(state.period + 1, 16)
+        state.former_sum, state.former_squares = state.period_sum, state.period_squares
         state.period_sum = state.period_squares = 0.0
         state.period += 1
         state.period_start = now

@@ -50,7 +50,8 @@ def vote(net: Net, work: Work) -> None:
         v.store(near, (LOG_RATIO, 0), log_ratio)
         # On a noisy stream the learned sharpness is low, and the many would outvote a new or rare class's few.
         few = not state.regression and is_unfamiliar(net, net.nodes[work.active[0]].label)
-        strength = v.exp(log_ratio * -max(state.sharpness, 6.0 * few)) * v.load(near, (SHARE, 0))
+        masses = v.minimum(v.load(near, (SHARE, 0)), 1 + 1e3 * state.deference if few else math.inf)
+        strength = v.exp(log_ratio * -max(state.sharpness, 6.0 * few)) * masses
         v.store(near, (SHARE, 0), strength / v.total(strength))
     else:
         recall.distance = min(near[DISTANCE, 0], 1.0)

@@ -8,6 +8,7 @@ from typing import Any
 
 from stream_ecos.learners.simd import kernel
 from stream_ecos.secos.kernels import mixing
+from stream_ecos.secos.kernels.knobs import K_C
 from stream_ecos.secos.kernels.layout import SLOPE, SLOPE_POWER, SURENESS, VOTE, WEIGHT, Net, Work
 from stream_ecos.secos.kernels.structure import remove
 
@@ -16,16 +17,17 @@ HINT = 3.0  # enough for one class, while the whole stream's alarm is raised
 
 
 @kernel
-def _watch(record: Any, agreed: bool, now: int) -> None:
+def _watch(record: Any, agreed: bool, now: int, dependence: float) -> None:
     """A CUSUM test of whether the vote now agrees with labels only a quarter as often as it used to.
 
-    `record` is a class's, or the whole network's state. Its `alarm` is the evidence, in log odds.
+    `record` is a class's, or the whole network's state. Its `alarm` is the evidence, in log odds. Where rows
+    tend to err together, as on a stormy day, each is less evidence.
     """
     usual = min(record.agreement, 0.75)
     if record.alarm == 0:
         record.alarm_start = now
     evidence = math.log(0.25) if agreed else math.log((1 - usual / 4) / (1 - usual))
-    record.alarm = min(max(record.alarm + evidence, 0.0), 2 * ALARM)
+    record.alarm = min(max(record.alarm + evidence / max(dependence, 1.0) ** 2, 0.0), 2 * ALARM)
     record.trials += 1
     record.agreement += (agreed - record.agreement) / min(record.trials + 20, 500)
 
@@ -40,7 +42,8 @@ def _forget(net: Net, label: int) -> None:
             state.evicted += 1
     record.alarm, record.agreement, record.trials = 0.0, 0.0, 0
     for i in range(state.n_inputs + 1):
-        net.lines[i, WEIGHT, label] = net.lines[i, SURENESS, label] = 0.0
+        net.lines[i, SURENESS, label] = 0.0
+        net.lines[i, WEIGHT, label] *= net.knobs[K_C]
     for i in range(state.n_inputs):
         net.input_table[SLOPE, i] = net.input_table[SLOPE_POWER, i] = 0.0
     mixing.doubt(net)
@@ -59,10 +62,10 @@ def check(net: Net, work: Work, label: int, error: float) -> None:
     for other in range(0 if state.regression else state.n_outputs):
         if votes[VOTE, other] > votes[VOTE, voted]:
             voted = other
-    agreed = error <= 2 * state.usual_error if state.regression else voted == label
-    _watch(state, agreed, state.n_learned)
+    agreed = error <= 2 * state.usual_error if state.regression else label in (voted, work.recall.best)
+    _watch(state, agreed, state.n_learned, state.dependence)
     for turn in range(1 if voted == label else 2):
         involved = voted if turn else label
-        _watch(net.classes[involved], agreed, state.n_learned)
+        _watch(net.classes[involved], agreed, state.n_learned, state.dependence)
         if net.classes[involved].alarm >= (HINT if state.alarm >= ALARM else ALARM):
             _forget(net, involved)

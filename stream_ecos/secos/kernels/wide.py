@@ -19,9 +19,12 @@ from stream_ecos.secos.kernels.knobs import (
     K_CURVE,
     K_HG,
     K_LINE,
+    K_MV,
     K_QB,
     K_QL,
     K_QT,
+    K_RD,
+    K_RV,
     K_TIME,
     K_WORD,
 )
@@ -175,7 +178,13 @@ def _visit_terms(net: Net, work: Work, batch: Batch, row: int, update: bool, dri
         else:
             continue
         slot = terms.find(net, key) if update else terms.admit(net, key)
-        variance *= scale
+        variance *= scale * (
+            net.knobs[K_RV]
+            if state.regression
+            else net.knobs[K_MV]
+            if state.n_outputs > 2 and at < start
+            else 1.0
+        )
         for output in range(0, state.n_outputs if slot >= 0 else 0, WIDTH):
             if update:
                 pull, curvature = v.load(out, (ERROR, output)), v.load(out, (CURVATURE, output))
@@ -263,7 +272,7 @@ def learn(net: Net, work: Work, batch: Batch, row: int, target: float, weight: f
         miss, noise = target - out[SCORE, 0], max(state.wide_error, 1e-3)
         if state.regression:
             state.wide_error += (min(abs(miss), 5 * noise) - noise) / min(state.n_learned + 2, 200)
-            drift *= noise * noise
+            drift *= noise * noise * net.knobs[K_RD]
         else:
             softmax(out, np.int64(SCORE), np.int64(SCORE), state.n_outputs)
         for output in range(0, state.n_outputs, WIDTH):

@@ -14,7 +14,6 @@ _CLASS = "rows nodes last_seen trials alarm_start", "weight agreement alarm"
 _TABLE = """centre deviation reach previous count inverse cap relevance relevance_power slope_power telling
 grid_centre grid_density"""
 _CATEGORY, _CODE, _SETTLED = 3, 4, 32  # a kind of column, its part today, and the changes that settle one
-_MIX_VARIANCE = 0.03
 
 
 def _records(words: np.ndarray, integers: str, reals: str) -> dict[str, np.ndarray]:
@@ -47,7 +46,7 @@ def with_named_fields(model: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("its arrays do not match its sizes")
     adaptive, regression = bool(state["adaptive"]), bool(state["regression"])
     unrounded = adaptive and bool(state["ragged"])
-    mixer = np.eye(8, 7) * _MIX_VARIANCE
+    mixer = np.zeros((8, 7))
     table, records = (
         dict(zip(_TABLE.split(), old["feature_table"], strict=True)),
         _records(old["nodes"], *_NODE),
