@@ -1,0 +1,1 @@
+"""Business events, beside Vowpal Wabbit, river and a refitted LightGBM."""
