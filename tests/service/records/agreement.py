@@ -1,12 +1,11 @@
 """Whether a daemon, on rows in some format, gives the answers of a model in Python. Tests and benchmarks share it."""
 
-import contextlib
-import io
 import json
+import subprocess
+import sys
 import urllib.request
 
 import stream_ecos
-from stream_ecos.cli import main
 
 
 def answers_in_python(rows):
@@ -43,10 +42,7 @@ def answers_at_predict(daemon, rows):
 def answers_of_export(daemon, rows):
     """Of a daemon that has stopped."""
     file = daemon.state.parent / "exported.secos"
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            main(["export", str(daemon.state), str(file)])
-    except SystemExit as stop:
-        assert not stop.code
+    command = [sys.executable, "-m", "stream_ecos", "export", daemon.state, file]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     model = stream_ecos.load(file)
     return [answer_of(model, features_of(row)) for row in rows]
