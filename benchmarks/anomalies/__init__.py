@@ -1,0 +1,1 @@
+"""Benchmarks of the anomaly detector and the drift alarms."""
