@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stream_ecos.rbf.classifier import GARBFClassifier as GARBFClassifier
     from stream_ecos.rbf.stream import GARBFStreamClassifier as GARBFStreamClassifier
     from stream_ecos.secos.classifier import SECoSClassifier as SECoSClassifier
+    from stream_ecos.secos.detector import SECoSAnomalyDetector as SECoSAnomalyDetector
     from stream_ecos.secos.optimise import optimise as optimise
     from stream_ecos.secos.regressor import SECoSRegressor as SECoSRegressor
     from stream_ecos.storage.models import load as load

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from stream_ecos.learners.contract import Learner
-from stream_ecos.learners.tasks import CLASSIFY, REGRESS, Task
+from stream_ecos.learners.tasks import CLASSIFY, DETECT, REGRESS, Task
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ LEARNERS = {
     "secos": LearnerKind(CLASSIFY, "secos.classifier", "SECoSClassifier"),
     "secos-paper": LearnerKind(CLASSIFY, "secos.classifier", "SECoSClassifier", "paper"),
     "secos-regressor": LearnerKind(REGRESS, "secos.regressor", "SECoSRegressor"),
+    "secos-anomaly": LearnerKind(DETECT, "secos.detector", "SECoSAnomalyDetector"),
     "ga-rbf": LearnerKind(CLASSIFY, "rbf.stream", "GARBFStreamClassifier"),
 }
 """By the value of the setting `model.learner`. The first of a task is its default."""

@@ -38,6 +38,7 @@ class Capacity(NamedTuple):
     """Whether labels come late, so that former weights are kept too."""
     shared: bool = False
     """Whether distances to the nodes that have not changed were worked out beforehand."""
+    detection: bool = False
 
 
 class Plan:
@@ -65,6 +66,7 @@ def plan_network(room: Capacity) -> Plan:
     versions = layout.FORMER + room.late
     tiled = room.nodes > FEW or not room.rounded
     tile_rows = (room.inputs + 1) // 2 if room.rounded else room.inputs + 1
+    views = (room.inputs + 2) * room.detection
     return Plan(
         layout.NET,
         {
@@ -82,12 +84,18 @@ def plan_network(room: Capacity) -> Plan:
             "lines": (room.inputs + 1, versions, deep),
             "curves": (room.inputs * CURVE_ROWS * room.curves, versions, deep),
             "terms": (room.terms,),
-            "term_weights": (room.terms, versions, room.outputs),
+            "term_weights": (
+                room.terms,
+                *((4, max(wide, WIDTH)) if room.detection else (versions, room.outputs)),
+            ),
             "hidden": (versions, room.inputs * CURVE_ROWS * bool(room.units), room.units),
             "readout": (versions, room.outputs, room.units),
             "unit_power": (1, room.units),
             "mixer": (layout.MIX + 1, WIDTH),
             "errors": (1, intervals.BINS * target),
+            "detector": (int(room.detection),),
+            "tallies": (views, layout.PLACES),
+            "surprises": (views, layout.PLACES),
             "edition": (1,),
             "tiles": (round_up(room.nodes, TILE) // TILE * tiled, tile_rows, TILE),
             "births": (1, round_up(room.nodes, WIDTH)),

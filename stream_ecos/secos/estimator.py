@@ -21,12 +21,49 @@ from stream_ecos.secos.parameters import Parameters, Rules
 log = logging.getLogger(__name__)
 
 
-class SECoS(Estimator):
+class OnNetwork(Estimator):
+    """What a SECoS estimator of any task asks of its network."""
+
+    network: Network
+
+    @property
+    def n_learned(self) -> int:
+        return self.network.n_learned
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """Nodes added, merged and evicted so far."""
+        state = self.network.net.state
+        return {name: int(state[name]) for name in ("added", "merged", "evicted")}
+
+    @property
+    def unit_changes(self) -> int:
+        return int(self.network.net.state["unit_changes"])
+
+    def _clear_column(self, column: int) -> None:
+        self.network.clear_column(column)
+
+    def _drop_outputs(self, numbers: list[int]) -> None:
+        self.network.drop_outputs(numbers)
+
+    def _codes_in_use(self) -> list[int]:
+        net = self.network.net
+        codes = np.unique(net.incoming[: self.n_nodes, np.flatnonzero(net.inputs["part"] == layout.CODE)])
+        return codes[np.isfinite(codes)].astype(np.int64).tolist()
+
+    def _novelty(self, row: Piece) -> float:
+        return self.network.novelty(row.cells, row.terms)
+
+    def adopting(self, other: Self) -> Self:
+        """A copy of this model that has `other`'s parameters."""
+        return self.clone(other.parameters, include_attributes=True)
+
+
+class SECoS(OnNetwork):
     """The base of `SECoSClassifier` and `SECoSRegressor`."""
 
     _regression: ClassVar[bool]
     _fixed_parameters = frozenset({"rules"})
-    network: Network
 
     max_nodes = Parameter()
     active_nodes = Parameter()
@@ -125,20 +162,6 @@ class SECoS(Estimator):
     def _configure(self, parameters: dict[str, Any]) -> None:
         self.network.configure(Parameters(**parameters))
 
-    @property
-    def n_learned(self) -> int:
-        return self.network.n_learned
-
-    @property
-    def counters(self) -> dict[str, int]:
-        """Nodes added, merged and evicted so far."""
-        state = self.network.net.state
-        return {name: int(state[name]) for name in ("added", "merged", "evicted")}
-
-    @property
-    def unit_changes(self) -> int:
-        return int(self.network.net.state["unit_changes"])
-
     def _step(
         self, row: Piece, target: float, weight: float, into: list[float] | None, delay: int | None
     ) -> float:
@@ -173,17 +196,6 @@ class SECoS(Estimator):
             }
         return Outputs(recalled.answers, recalled.probabilities, extras or None)
 
-    def _clear_column(self, column: int) -> None:
-        self.network.clear_column(column)
-
-    def _drop_outputs(self, numbers: list[int]) -> None:
-        self.network.drop_outputs(numbers)
-
-    def _codes_in_use(self) -> list[int]:
-        net = self.network.net
-        codes = np.unique(net.incoming[: self.n_nodes, np.flatnonzero(net.inputs["part"] == layout.CODE)])
-        return codes[np.isfinite(codes)].astype(np.int64).tolist()
-
     @property
     def feature_relevances(self) -> dict[Any, float]:
         """Each feature's learned part in the distance, largest first. They sum to 1."""
@@ -195,9 +207,6 @@ class SECoS(Estimator):
         with self._lock:
             return explain.node_table(self.network, self.reading, self._classes)
 
-    def _novelty(self, row: Piece) -> float:
-        return self.network.novelty(row.cells, row.terms)
-
     def _reasons(self, row: Piece, x: Any) -> dict[str, Any]:
         return explain.explain(self.network, row, self.reading, self._classes, x)
 
@@ -206,10 +215,6 @@ class SECoS(Estimator):
     ) -> Result[Self]:
         """A copy of this model with the fittest parameters, after it has learned the window."""
         return breed(self, breeding, threads, progress)
-
-    def adopting(self, other: Self) -> Self:
-        """A copy of this model that has `other`'s parameters."""
-        return self.clone(other.parameters, include_attributes=True)
 
     def _network_state(self) -> dict[str, Any]:
         return {"network": saving.to_state(self.network)}
@@ -226,4 +231,6 @@ class SECoS(Estimator):
             cls._regression,
         ):
             raise ValueError("its classes do not match its network")
+        if network.capacity.detection:
+            raise ValueError("its network is a detector's")
         return network

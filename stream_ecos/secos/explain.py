@@ -73,12 +73,12 @@ def relevances(network: Network, reading: Reading) -> dict[Any, float]:
     return {names[i]: float(parts[i]) for i in np.argsort(-parts, kind="stable") if names[i] is not None}
 
 
-def node_table(network: Network, reading: Reading, classes: Classes) -> dict[str, Any]:
+def node_table(network: Network, reading: Reading, classes: Classes | None) -> dict[str, Any]:
+    """Without `classes`, the nodes answer nothing."""
     net, nodes = network.net, slice(network.n_nodes)
-    outcome, outcomes = _outcomes(net, classes, nodes)
     return {
         "features": node_values(net, reading, nodes),
-        outcome: outcomes,
+        **dict([] if classes is None else [_outcomes(net, classes, nodes)]),
         "wins": net.nodes["wins"][nodes].astype(np.int64),
         "age": network.n_learned - net.nodes["born"][nodes],
     }

@@ -51,7 +51,7 @@ def make_room(network: "Network", cells: np.ndarray, target: float, n_terms: int
 def _grow(network: "Network", cells: np.ndarray, target: float, n_terms: int, delay: int) -> None:
     state, room = network.net.state, network.capacity
     n_outputs = int(state["n_outputs"]) if room.regression else max(int(state["n_outputs"]), int(target) + 1)
-    new = _new_inputs(network.net, cells, n_outputs)
+    new = new_inputs(network.net, cells, n_outputs)
     if state["n_nodes"] == room.nodes < state["max_nodes"]:
         more = (
             min(room.nodes + FIRST_NODES, FEW)
@@ -79,11 +79,11 @@ def _grow(network: "Network", cells: np.ndarray, target: float, n_terms: int, de
     old = network.net
     network.resize(room._replace(terms=min(slots, limit)))
     if len(old.terms) not in (0, network.capacity.terms):
-        _rehash(old, network.net)
+        rehash(old, network.net)
     add_inputs(network.net, new)
 
 
-def _new_inputs(net: Block, cells: np.ndarray, n_outputs: int) -> list[NewInput]:
+def new_inputs(net: Block, cells: np.ndarray, n_outputs: int) -> list[NewInput]:
     """Those for the columns that have their first value, and the effects that new classes bring."""
     state = net.state
     if state["n_sources"] >= len(cells) and not state["n_coded"]:
@@ -155,7 +155,7 @@ def seed_units(net: Block, inputs: slice) -> None:
         rows[:] = (np.random.default_rng(inputs.start).random(rows.shape[1:], np.float32) - 0.5) * size
 
 
-def _rehash(old: Block, net: Block) -> None:
+def rehash(old: Block, net: Block) -> None:
     """Put each term in its bucket of the new table. Where too many meet, the most used stay."""
     used = np.flatnonzero(old.terms["uses"] > 0)
     shares = (old.terms["key"][used].view(np.uint64) * SCATTER) >> np.uint64(32)
@@ -171,7 +171,7 @@ def _rehash(old: Block, net: Block) -> None:
     net.state["n_terms"] = len(slots)
 
 
-def _close_up(array: np.ndarray, axis: int, kept: np.ndarray, blank: float = 0) -> None:
+def close_up(array: np.ndarray, axis: int, kept: np.ndarray, blank: float = 0) -> None:
     """Move the `kept` entries along an axis to its front, and blank the rest."""
     entries = np.moveaxis(array, axis, 0)
     if len(entries):
@@ -197,7 +197,7 @@ def drop_inputs(net: Block, dropped: np.ndarray) -> None:
         (net.curves, 0, rows),
         (net.hidden, 1, rows),
     ):
-        _close_up(array, axis, entries)
+        close_up(array, axis, entries)
     net.state["n_inputs"] = len(kept)
     count_inputs(net)
 
@@ -218,7 +218,7 @@ def drop_outputs(network: "Network", numbers: Sequence[int]) -> None:
     kept = np.setdiff1d(np.arange(state["n_outputs"]), numbers)
     staying = np.flatnonzero(np.isin(net.nodes["label"][: state["n_nodes"]], kept))
     for array in (net.nodes, net.incoming, net.outgoing):
-        _close_up(array, 0, staying)
+        close_up(array, 0, staying)
     labels = net.nodes["label"][: len(staying)]
     labels[:] = np.searchsorted(kept, labels)
     for array, axis in (
@@ -229,7 +229,7 @@ def drop_outputs(network: "Network", numbers: Sequence[int]) -> None:
         (net.term_weights, 2),
         (net.readout, 1),
     ):
-        _close_up(array, axis, kept)
+        close_up(array, axis, kept)
     state["period_end"] = 0
     state["n_nodes"], state["n_outputs"], state["last_label"] = len(staying), len(kept), 0
     inputs = net.inputs[: state["n_inputs"]]

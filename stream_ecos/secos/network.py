@@ -30,9 +30,9 @@ _EDITIONS = itertools.count(1)
 
 
 @functools.cache
-def loop() -> Callable[[int, Batch, int, bool], int]:
+def loop(detects: bool = False) -> Callable[[int, Batch, int, bool], int]:
     """The compiled loop. The first call in an installation compiles it; later processes load it from a cache."""
-    return compiled_loop(numba.typeof(_EMPTY))
+    return compiled_loop(numba.typeof(_EMPTY), detects)
 
 
 class Recalled(NamedTuple):
@@ -141,7 +141,7 @@ class Network:
         if self.n_nodes and (self.n_nodes > self.parameters.max_nodes or not self.capacity.shared):
             workspace = _local.workspace
             workspace.rebuild.steps["network"] = self.net.address
-            loop()(workspace.fit(self.capacity, 0), workspace.rebuild, 0, False)
+            loop(self.capacity.detection)(workspace.fit(self.capacity, 0), workspace.rebuild, 0, False)
 
     def resize(self, capacity: Capacity) -> None:
         """Move to a block of another capacity. What is derived is left to be rebuilt."""
@@ -173,21 +173,26 @@ class Network:
         growth.drop_outputs(self, numbers)
         self._rebuild()
 
+    def _make_room(self, cells: np.ndarray, target: float, n_terms: int, delay: int) -> None:
+        if self.parameters.rules == "adaptive" and self.n_learned >= self.net.state["next_review"]:
+            self.changed_units = [*self.changed_units, *review.review(self)]
+        growth.make_room(self, cells, target, n_terms, delay)
+
     def _finish(self, batch: Batch, done: int) -> None:
         """Make the room that step `done` needs, and go on to the batch's end."""
         while done < len(batch.steps):
             _, row, delay, target, *_ = batch.steps[done].item()
             n_terms = int(batch.starts[row + 1] - batch.starts[row]) if len(batch.starts) else 0
             old = self.net
-            if self.parameters.rules == "adaptive" and self.n_learned >= old.state["next_review"]:
-                self.changed_units = [*self.changed_units, *review.review(self)]
-            growth.make_room(
-                self, batch.cells[row], target, n_terms, self.parameters.label_delay if delay < 0 else delay
+            self._make_room(
+                batch.cells[row], target, n_terms, self.parameters.label_delay if delay < 0 else delay
             )
             self._rebuild()
             if self.net is not old:
                 batch.steps["network"][done:] = self.net.address
-            done = loop()(_local.workspace.fit(self.capacity, batch.cells.shape[1]), batch, done, True)
+            done = loop(self.capacity.detection)(
+                _local.workspace.fit(self.capacity, batch.cells.shape[1]), batch, done, True
+            )
 
     def step(
         self,
@@ -224,7 +229,7 @@ class Network:
             math.nan if weight and into is None else 0.0,
         )
         batch = workspace.batch if into is None else workspace.with_probabilities
-        done = loop()(workspace.work.address, batch, 0, False)
+        done = loop(self.capacity.detection)(workspace.work.address, batch, 0, False)
         if into is not None:
             into += workspace.probabilities[: self.capacity.outputs].tolist()
         if not done:
@@ -239,7 +244,9 @@ class Network:
     def interval(self, cells: np.ndarray, terms: Terms, coverage: float) -> tuple[float, float]:
         """For one row, a regressor's estimate and the margin around it."""
         estimate, workspace = self.step(cells, terms), _local.workspace
-        loop()(workspace.work.address, workspace.batch._replace(coverage=coverage), 0, False)
+        loop(self.capacity.detection)(
+            workspace.work.address, workspace.batch._replace(coverage=coverage), 0, False
+        )
         return estimate, workspace.results[7]
 
     def working(self, cells: np.ndarray, terms: Terms = NO_TERMS) -> tuple[Block, Recalled]:
@@ -284,7 +291,12 @@ class Network:
         chances = np.zeros((len(steps), max(classes, int(state["n_outputs"])))) if wanted else _NO_ROWS
         cells = np.require(cells, np.float64, ["C", "A"])
         batch = Batch(steps, cells, *(terms or NO_TERMS), chances, self.known, float(coverage))
-        self._finish(batch, loop()(_local.workspace.fit(self.capacity, cells.shape[1]), batch, 0, False))
+        self._finish(
+            batch,
+            loop(self.capacity.detection)(
+                _local.workspace.fit(self.capacity, cells.shape[1]), batch, 0, False
+            ),
+        )
         return Recalled(
             steps["answer"],
             chances if wanted else np.empty((len(steps), 0)),

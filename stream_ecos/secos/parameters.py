@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+from collections.abc import Iterable
 from typing import Literal
 
 from stream_ecos.errors import InputError
@@ -16,6 +17,11 @@ _LIMITS = {
     "hidden_rate": (0, 0.1),
     "forgetting_rate": (0, 0.01),
     "label_delay": (0, 10**12),
+    "false_alarm_rate": (1e-7, 0.5),
+    "warm_up": (50, 10**9),
+    "probation": (0, 10**9),
+    "patience": (10, 10**7),
+    "memory": (1000, 10**7),
 }
 
 
@@ -41,14 +47,31 @@ class Parameters:
     def __post_init__(self) -> None:
         if self.rules not in ("adaptive", "paper"):
             raise InputError(f"rules must be 'adaptive' or 'paper', not {self.rules!r}")
-        for field in NUMERIC:
-            value, (low, high) = getattr(self, field.name), _LIMITS.get(field.name, (0, 1))
-            kind, noun = (
-                (numbers.Integral, "a whole number") if field.type is int else (numbers.Real, "a number")
-            )
-            if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
-                raise InputError(f"{field.name} must be {noun} from {low} to {high:,}, not {value!r}")
-            object.__setattr__(self, field.name, field.type(value))  # type: ignore[operator]
+        _check(self, NUMERIC)
+
+
+@dataclasses.dataclass(frozen=True)
+class DetectorParameters:
+    """See `SECoSAnomalyDetector` for what each means."""
+
+    false_alarm_rate: float
+    max_nodes: int
+    warm_up: int
+    probation: int
+    patience: int
+    memory: int
+
+    def __post_init__(self) -> None:
+        _check(self, dataclasses.fields(self))
+
+
+def _check(parameters: object, fields: Iterable[dataclasses.Field]) -> None:
+    for field in fields:
+        value, (low, high) = getattr(parameters, field.name), _LIMITS.get(field.name, (0, 1))
+        kind, noun = (numbers.Integral, "a whole number") if field.type is int else (numbers.Real, "a number")
+        if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
+            raise InputError(f"{field.name} must be {noun} from {low} to {high:,}, not {value!r}")
+        object.__setattr__(parameters, field.name, field.type(value))  # type: ignore[operator]
 
 
 NUMERIC = [field for field in dataclasses.fields(Parameters) if field.name != "rules"]

@@ -58,6 +58,14 @@ CLASS = _record(i8="rows nodes last_seen trials alarm_start", f8="weight agreeme
 
 TERM = _record(i8="key", i4="period", f4="uses")
 
+# What only a detector has; see `detection`. `n_normal` counts the rows learned as normal since it last started
+# afresh, and `reviewed` is that count at the last review. Nodes born before `trusted` are past their probation.
+DETECTOR = _record(
+    i8="warm_up probation patience memory n_normal reviewed reviews trusted changes",
+    f8="rate alarming allowance fields floor handicap",
+)
+PLACES = 128
+
 # Rows of a column table. `INVERSE` is 1 / spread; `CAP` bounds a difference; `SLOPE` is a regressor's.
 TABLE_ROWS = """centre deviation reach previous count inverse cap relevance relevance_power slope_power telling
 grid_centre grid_density bent step run slope""".split()  # noqa: SIM905
@@ -92,7 +100,8 @@ RECALL = _record(
     # `edition` and `learned` say for which network, at which moment, all this was worked out.
     i8="edition learned n_present n_numbers n_terms n_active late spared best negative backwards",
     u8="terms_sum",
-    f8="input_total relevance_total floor activation distance base error_scale error pull",
+    f8="input_total relevance_total floor activation distance base error_scale error pull"
+    " whole_place final_place surprise",
 )
 
 NET: Members = {
@@ -116,6 +125,9 @@ NET: Members = {
     "unit_power": ("<f4", 2),
     "mixer": ("<f4", 2),
     "errors": ("<f4", 2),  # see `intervals`
+    "detector": (DETECTOR, 1),
+    "tallies": ("<f4", 2),  # a detector's views by `PLACES`; see `strangeness`
+    "surprises": ("<f4", 2),
     # The rest is derived, and not saved.
     "edition": ("<i8", 1),  # changes whenever Python changes the network
     "tiles": ("<f4", 3),  # for the search: tiles by (total, then inputs) by TILE slots; or see `grid`

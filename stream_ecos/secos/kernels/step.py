@@ -17,6 +17,7 @@ from stream_ecos.rows import cells as _cells
 from stream_ecos.rows.cells import CATEGORY_TAG, HUGE, PAYLOAD, TIME_TAG
 from stream_ecos.secos.kernels import (
     adapt,
+    detection,
     grid,
     hidden,
     inputs,
@@ -25,6 +26,7 @@ from stream_ecos.secos.kernels import (
     mixing,
     periods,
     recall,
+    strangeness,
     structure,
     terms,
     wide,
@@ -154,9 +156,7 @@ def _has_value(cell: float) -> bool:
 @kernel
 def _needs_room(net: Net, batch: Batch, row: int, target: float, delay: int) -> bool:
     """Whether the network must grow or be reviewed, in Python, before it learns this row."""
-    state, cells = net.state, batch.cells[row]
-    needs = state.n_nodes == len(net.nodes) < state.max_nodes
-    needs |= state.adaptive != 0 and state.n_learned >= state.next_review
+    state, needs = net.state, _must_grow(net, batch.cells[row])
     if not state.regression and target >= state.n_outputs:
         needs |= target >= len(net.classes) or (target < MOST_EFFECTS and state.n_coded > 0)
     start, stop, _ = terms.span(batch, row)
@@ -165,7 +165,15 @@ def _needs_room(net: Net, batch: Batch, row: int, target: float, delay: int) -> 
         needs |= not slots or (
             slots < state.term_limit and state.n_terms + state.n_coded + stop - start > CROWDED * slots
         )
-    needs |= delay > 0 and net.lines.shape[1] <= FORMER
+    return needs | (delay > 0 and net.lines.shape[1] <= FORMER)
+
+
+@kernel
+def _must_grow(net: Net, cells: np.ndarray) -> bool:
+    """Whether the nodes have filled their room, a review is due, or a column has its first value."""
+    state = net.state
+    needs = state.n_nodes == len(net.nodes) < state.max_nodes
+    needs |= state.adaptive != 0 and state.n_learned >= state.next_review
     if state.n_sources < len(cells):
         new = 0
         for cell in cells:
@@ -228,12 +236,29 @@ def _take_step(net: Net, work: Work, batch: Batch, step: int, answered: bool) ->
     return True
 
 
+@kernel
+def _take_detector_step(net: Net, work: Work, batch: Batch, step: int, answered: bool) -> bool:
+    """`_take_step` for a network that has no outputs to learn."""
+    row, learns, alone = batch.steps[step].row, batch.steps[step].weight > 0, len(batch.steps) == 1
+    if not (alone and _recalled_already(net, work, batch, row)):
+        strangeness.recall(net, work, batch.cells[row])
+    if learns or not alone:
+        work.recall.learned = -1
+    if not answered:
+        detection.answer(net, work, batch, step)
+        if learns and (_must_grow(net, batch.cells[row]) or detection.needs_room(net)):
+            return False
+    if learns:
+        detection.learn(net, work)
+    return True
+
+
 @functools.cache
-def compiled_loop(batch_type: Any) -> Callable[[int, Batch, int, bool], int]:
+def compiled_loop(batch_type: Any, detects: bool) -> Callable[[int, Batch, int, bool], int]:
     """`run(work, batch, start, answered)`, which returns the step at which it stopped. It trusts its arguments.
 
     It stops early when a network needs room, and goes on from there with `answered` set. A step that learns,
-    and whose `answer` is NaN beforehand, is not answered.
+    and whose `answer` is NaN beforehand, is not answered. Only the step that `detects` chooses is compiled.
     """
     # numba's cache notices changes only to this file and to the closure, so the closure holds the others.
     files = [*sorted(Path(__file__).parent.glob("*.py")), Path(v.__file__), Path(_cells.__file__)]
@@ -245,7 +270,11 @@ def compiled_loop(batch_type: Any) -> Callable[[int, Batch, int, bool], int]:
         for step in range(start, len(batch.steps)):
             net = open_net(batch.steps[step].network)
             if batch.steps[step].row != REBUILD:
-                if not _take_step(net, work, batch, step, answered and step == start):
+                if detects:
+                    done = _take_detector_step(net, work, batch, step, answered and step == start)
+                else:
+                    done = _take_step(net, work, batch, step, answered and step == start)
+                if not done:
                     return step
                 continue
             while net.state.n_nodes > net.state.max_nodes:
