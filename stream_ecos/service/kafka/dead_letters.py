@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from kafka import TopicPartition
 
 from stream_ecos.service.kafka.clients import Clients
+from stream_ecos.service.kafka.outbox import made_up_key
 from stream_ecos.service.kafka.topics import TIMEOUT_MS, Topics
 from stream_ecos.service.stages import Message
 
@@ -45,6 +46,8 @@ def _opened(record: Any, topic_id: str | None) -> DeadLetter | None:
         original = Message(
             about["topic"], int(about["partition"]), int(about["offset"]), -1, record.key, record.value
         )
+        if original.key == made_up_key(original):
+            original.key = None
         whole = "cut_from_bytes" not in about
         return DeadLetter(f"{topic_id}:{record.partition}", record.offset, about["reason"], original, whole)
     except (KeyError, ValueError):

@@ -113,7 +113,7 @@ class Outbox:
         name = self._dead_letters if run.rejection else self._answers
         topic, keys = self._topics[name], [message.key for message in run.messages]
         if topic.compacted:  # it takes no record without a key
-            keys = [_place(message) if message.key is None else message.key for message in run.messages]
+            keys = [made_up_key(message) if message.key is None else message.key for message in run.messages]
         partition = run.messages[0].partition % topic.partitions
         try:
             if keys.count(None) == len(
@@ -170,7 +170,7 @@ class Outbox:
         self._producer.close(timeout=1)
 
 
-def _place(message: Message) -> bytes:
+def made_up_key(message: Message) -> bytes:
     return f"{message.topic}-{message.partition}-{message.offset}".encode()
 
 

@@ -157,12 +157,13 @@ class Shard:
 
     def follow(self, snapshot: TopicsSnapshot) -> bool:
         """Take in the broker's view of the topics. Returns whether the partitions to read have changed."""
-        self._snapshot = snapshot
+        self._snapshot, known = snapshot, self.offsets
         changed = apply_snapshot(self._manifest, self.partition, snapshot, self._context.accepted)
         shards = 1 if self.partition is None else snapshot.topics[self._manifest.identity.topic].partitions
         self.join.room.share_limits(shards)
-        if not self._manifest.generation and not self._manifest.origins:
-            self._manifest.origins = {name: dict(one.offsets) for name, one in self._manifest.topics.items()}
+        for (topic, number), offset in self.offsets.items():
+            if (topic, number) not in known:  # one without a leader at the first start comes later
+                self._manifest.origins.setdefault(topic, {})[number] = offset
         if changed:
             self._moved, self.checkpointed_at = True, -math.inf
         return changed

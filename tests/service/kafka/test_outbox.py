@@ -3,6 +3,7 @@
 import pytest
 from kafka import TopicPartition
 
+from stream_ecos.service.kafka.dead_letters import read_dead_letters
 from stream_ecos.service.kafka.errors import BrokerError
 from stream_ecos.service.kafka.outbox import Outbox
 from stream_ecos.service.kafka.topics import Topics
@@ -71,7 +72,7 @@ def test_an_answer_over_an_unknown_limit_is_dead_lettered_and_the_rest_arrive(ka
     assert outbox.max_answer_bytes < 30_000
 
 
-def test_a_compacted_topic_gets_a_key_for_each_record(kafka, outbox_for):
+def test_a_compacted_topic_gets_a_key_for_each_record(kafka, outbox_for, clients_for):
     outbox, answers, dead_letters = outbox_for(True, **COMPACT)
     outbox.answers(messages(2), [b"0", b"1"])
     outbox.dead_letter(messages(3)[2], Reason.MALFORMED, "why")
@@ -81,6 +82,8 @@ def test_a_compacted_topic_gets_a_key_for_each_record(kafka, outbox_for):
         b"t-0-1",
         b"t-0-2",
     ]
+    (letter,) = read_dead_letters(clients_for(answers.removesuffix(".predictions")))
+    assert letter.original.key is None
 
 
 def test_compaction_that_we_may_not_see_is_named(outbox_for):
