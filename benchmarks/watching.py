@@ -41,7 +41,16 @@ RECORDS = [{"features": x, "label": y} for x, y in zip(ROWS, CORPUS.labels, stri
 @contextmanager
 def running(broker, topic, **settings):
     with tempfile.TemporaryDirectory() as folder:
-        daemon = Daemon(broker.address, topic, folder, "--group", Path(folder).name, **settings)
+        daemon = Daemon(
+            broker.address,
+            topic,
+            folder,
+            "--group",
+            Path(folder).name,
+            "--accept",
+            "shared-output",
+            **settings,
+        )
         try:
             yield daemon.wait_until_ready()
         finally:

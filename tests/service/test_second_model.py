@@ -8,13 +8,11 @@ from tests.service.audit import learned
 from tests.service.samples import labelled, settings_for
 
 
-@pytest.mark.parametrize(
-    ("records", "evidence"), [(20, "already holds answers"), (0, "sends its answers to")]
-)
+@pytest.mark.parametrize("records", [20, 0])
 def test_a_second_configuration_cannot_answer_in_the_live_topic_by_accident(
-    kafka, run_to_end, tmp_path, records, evidence
+    kafka, run_to_end, tmp_path, records
 ):
-    topic = kafka.create_topic()
+    topic, evidence = kafka.create_topic(), "sends its answers to"
     kafka.produce(topic, labelled(records))
     run_to_end(topic)
     second = {"kafka__group": f"{topic}-b", "checkpoint__state": str(tmp_path / "b"), "model__name": "b"}
@@ -31,6 +29,17 @@ def test_a_second_configuration_cannot_answer_in_the_live_topic_by_accident(
     else:
         run_to_end(topic, ["shared-output"], **second)
         run_to_end(topic, **second)
+
+
+def test_the_same_model_may_start_again_but_not_among_answers_of_unknown_origin(kafka, run_to_end, tmp_path):
+    topic, again = kafka.create_topic(), {"checkpoint__state": str(tmp_path / "again")}
+    kafka.produce(topic, labelled(20))
+    run_to_end(topic)
+    foreign = kafka.create_topic()
+    kafka.produce(foreign, [{"prediction": "a"}])
+    with pytest.raises(StateConflict, match="already holds answers"):
+        run_to_end(topic, kafka__group=f"{topic}-again", kafka__predictions_topic=foreign, **again)
+    assert learned(run_to_end(topic, kafka__group=f"{topic}-again", **again)) == 20
 
 
 def test_records_that_a_wrong_setting_dead_lettered_are_sent_again_once(kafka, run_to_end):

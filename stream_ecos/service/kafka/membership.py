@@ -59,6 +59,7 @@ class Membership(ConsumerRebalanceListener):
         self.missing: str | None = None
         """Says which input topic the broker has answered that it lacks."""
         self._settings = settings
+        self._mark = settings.writer_mark
         self._clients = clients
         self._wait_for_topics = wait_for_topics
         self._assignor = ShardAssignor(settings.kafka.topic, settings.model.per)
@@ -84,8 +85,7 @@ class Membership(ConsumerRebalanceListener):
         """For lag tools, and as proof that state exists. Reading always resumes from the checkpoint."""
         with self._commits_lock:
             self._commits |= {
-                TopicPartition(*p): OffsetAndMetadata(at, self._settings.kafka.predictions, -1)
-                for p, at in offsets.items()
+                TopicPartition(*p): OffsetAndMetadata(at, self._mark, -1) for p, at in offsets.items()
             }
 
     def rejoin(self) -> None:

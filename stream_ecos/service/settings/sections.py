@@ -1,5 +1,6 @@
 """All the sections of the settings together."""
 
+import zlib
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -58,6 +59,12 @@ class Settings(Section):
     @property
     def model_name(self) -> str:
         return self.model.name or self.kafka.group_id
+
+    @property
+    def writer_mark(self) -> str:
+        """The predictions topic, and a checksum of the settings that say which model answers there."""
+        model = self.model_dump_json(include={"model", "records", "labels", "answers"})
+        return f"{self.kafka.predictions} {zlib.crc32(model.encode()):08x}"
 
     @property
     def model_parameters(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def check_output(settings: Settings, clients: Clients, accepted: Collection[Acce
     claims = _claims(state)
     if _claim(settings) in claims or (not claims and any(one.lineage() for one in shards_in(state).values())):
         return  # release 0.1 made no claims
-    evidence = other_writer(clients, trust_own_group=not claims)
+    evidence = other_writer(clients, settings.writer_mark, trust_own_group=not claims)
     if evidence and _claim(settings) not in _claims(
         state
     ):  # another instance of ours may have begun meanwhile
