@@ -166,7 +166,8 @@ class SECoS(OnNetwork):
         self, row: Piece, target: float, weight: float, into: list[float] | None, delay: int | None
     ) -> float:
         network = self.network
-        answer = network.step(row.cells, row.terms, target, weight, -1 if delay is None else delay, into)
+        delay = -1 if delay is None else max(delay, network.parameters.label_delay)
+        answer = network.step(row.cells, row.terms, target, weight, delay, into)
         if network.changed_units:
             self._log_changed_units()
         return answer
@@ -182,7 +183,7 @@ class SECoS(OnNetwork):
         recalled = self.network.run(
             *examples[:3],
             terms=examples.terms,
-            delays=examples.delays,
+            delays=None if examples.delays is None else np.maximum(examples.delays, self.label_delay),
             classes=examples.n_classes,
             probabilities=options is not None,
             coverage=coverage or 0.0,

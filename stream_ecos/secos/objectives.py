@@ -97,7 +97,9 @@ class Objective(abc.ABC):
             weights,
             order,
             terms=examples.terms,
-            delays=None if examples.delays is None else examples.delays[order],
+            delays=None
+            if examples.delays is None
+            else np.maximum(examples.delays[order], parameters.label_delay),
             classes=examples.n_classes,
             probabilities=probabilities,
         )

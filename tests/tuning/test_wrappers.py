@@ -95,6 +95,16 @@ def test_the_delay_of_each_label_is_known_untold(batches):
     assert wrapper._tuner.phase.journal.pop(100).delays.tolist() == [*range(50)] * 2
 
 
+def test_a_stated_label_delay_holds_when_labels_come_sooner():
+    plain = SECoSClassifier(label_delay=50)
+    wrapper = SelfOptimisingClassifier(plain)
+    for model in (plain, wrapper):
+        for seed in range(8):
+            model.predict_many((batch := blobs(50, seed=seed))[0])
+            model.learn_many(*batch)
+    assert snapshot(wrapper.model) == snapshot(plain)
+
+
 def test_mutate_and_a_clone_with_attributes_keep_what_was_learned():
     model = SelfOptimisingClassifier(window_rows=500)
     model.learn_many(*blobs(330))
