@@ -94,6 +94,18 @@ def quality() -> list[timeseries.Panel]:
     ]
 
 
+def alarms() -> list[timeseries.Panel]:
+    rate_set = series("parameter", 'name="false_alarm_rate"')
+    anomalies = {
+        "anomalies": f"{rate('anomalies_total')} / {rate('rows_judged_total')}",
+        "set rate": f"avg({rate_set})",
+    }
+    return [
+        chart("A detector's share of anomalies", "percentunit", anomalies, span=12),
+        chart("Drift alarms", "short", {"{{kind}}": increase("drift_alarms_total", by="kind")}, span=12),
+    ]
+
+
 def comparison() -> list[timeseries.Panel]:
     """A line for each `model.name` that is chosen, whichever job it runs in."""
 
@@ -125,7 +137,7 @@ def tuning() -> list[timeseries.Panel]:
     events = {
         "{{result}}": increase("optimisations_total", by="result"),
         "rolled back": increase("rollbacks_total"),
-        "drift": increase("drifts_total"),
+        "loss rose": increase("drifts_total"),
         "skipped windows": increase("windows_skipped_total"),
     }
     progress = {
@@ -134,7 +146,7 @@ def tuning() -> list[timeseries.Panel]:
     }
     fitness = {"{{statistic}}": f"avg by (statistic) ({series('optimisation_fitness')})"}
     return [
-        chart("Verdicts and drift", "short", events, span=12),
+        chart("Verdicts", "short", events, span=12),
         chart("Live parameters", "short", {"{{name}}": f"avg by (name) ({series('parameter')})"}, span=12),
         chart("GA progress", "short", progress),
         chart("GA fitness", "short", fitness),
@@ -191,12 +203,13 @@ def build() -> str:
     )
     for name, colour, query in (
         ("Promotions", "green", increase("optimisations_total", 'result="promoted"')),
-        ("Drift", "orange", increase("drifts_total")),
+        ("Loss rose", "orange", increase("drifts_total")),
+        ("Drift", "blue", increase("drift_alarms_total")),
     ):
         marks = dashboard.AnnotationQuery().name(name).datasource(SOURCE).enable(True).icon_color(colour)
         board.annotation(marks.expr(f"{query} > 0"))
     ids = count(1)
-    for section in (overview, problems, quality, comparison, models, tuning, stream, service):
+    for section in (overview, problems, quality, alarms, comparison, models, tuning, stream, service):
         board.with_row(dashboard.Row(section.__name__.capitalize()).id(next(ids)))
         for panel in section():
             board.with_panel(panel.id(next(ids)))

@@ -100,16 +100,18 @@ def test_every_dashboard_query_has_data_from_running_daemons(kafka, start_daemon
         rows, labels = corpus.matrix[start : start + 1000].tolist(), corpus.labels[start : start + 1000]
         late = [{"id": start, "features": rows[0]}, {"id": start, "label": labels[0]}]
         kafka.produce(topic, [{"features": rows, "labels": labels}, *late, b"{"])
+        detector.feed(blobs(300, seed=start)[0], [None] * 300)
         missing[:] = [query for query in missing if not has_data(query)]
         return not missing
 
     with ExitStack() as stack:
-        # Some panels need two classes, a model per key or a problem, which the speech does not have.
+        # Some panels need two classes, a model per key, a problem or a detector, which the speech does not have.
         other = Server(stack, per_key=True, model__name="other").feed(*blobs(100), b"k")
         other.monitor.health.report(ProblemKind.LABELS_STOPPED, "cause", "cure")
-        targets = [daemon.address, other.url.removeprefix("http://")]
+        detector = Server(stack, model__learner="secos-anomaly", model__name="detector")
+        targets = [daemon.address, *(server.url.removeprefix("http://") for server in (other, detector))]
         has_data = stack.enter_context(prometheus({"speech": targets}, tmp_path))
-        wait_for(lambda: has_data("sum(stream_ecos_ready) == 2"), "a scrape of the ready daemons")
+        wait_for(lambda: has_data("sum(stream_ecos_ready) == 3"), "a scrape of the ready daemons")
         try:
             daemon.wait_for(all_have_data)
         except TimeoutError:

@@ -83,12 +83,14 @@ def test_a_classifier(serve_bench, per, delay):
 @delays
 @models
 def test_a_regressor(serve_bench, per, delay):
-    bench, server = serve_bench(model__per=per, model__learner="secos-regressor")
+    bench, server = serve_bench(model__per=per, model__learner="secos-regressor", answers__coverage=0.9)
     records = [record | {"label": 1013 + 2 * record["features"][0]} for record in labelled(ROWS)]
     answers = published(bench, records, delay)
     given = [answer for answer in answers if answer["prediction"] is not None]
     pair = column(given, "label"), column(given, "prediction")
+    covered = [one["low"] <= one["label"] <= one["high"] for one in given if one["low"] is not None]
     expected = {
+        ("coverage", "interval_coverage"): np.mean(covered),
         ("mae", "mean_absolute_error"): metrics.mean_absolute_error(*pair),
         ("rmse", "root_mean_squared_error"): metrics.root_mean_squared_error(*pair),
         ("r2", "r_squared"): metrics.r2_score(*pair),
