@@ -6,7 +6,19 @@ Each case takes the scale, and returns the number of labels that it sent, its ru
 from itertools import chain
 
 from benchmarks.daemon.lab import kafka, scratch
-from benchmarks.labels.lab import BATCH, DAY, dead_letters, labels, new_topic, now, rows, run, send, singly
+from benchmarks.labels.lab import (
+    BATCH,
+    DAY,
+    dead_letters,
+    labels,
+    messages,
+    new_topic,
+    now,
+    rows,
+    run,
+    send,
+    singly,
+)
 from benchmarks.tables import show
 from tests.service.kafka.test_truncation import cut
 
@@ -67,7 +79,9 @@ def microseconds(_):
 
 def no_times(_):
     """Rows stamped -1, labels with real times"""
-    return _simple(5000, chain(_singles(rows, range(5), timestamp=-1), _singles(labels, range(5))))
+    topic = send(new_topic(), chain(_singles(rows, range(5), timestamp=-1), _singles(labels, range(5))))
+    assert sum(message.timestamp()[1] == -1 for message in messages(topic)) == 5000
+    return 5000, run(topic), topic, 1
 
 
 def eight_days(_):
