@@ -240,7 +240,7 @@ class Monitor:
             unjoined={why: n for why, n in dict(self.unjoined_reasons).items() if n},
             field_events={event: n for event, n in self.field_events().items() if n},
             checkpoint_time=self.checkpoint_time,
-            optimiser_enabled=self.settings.optimiser.enabled,
+            optimiser_enabled=self.settings.optimiser.enabled and self.task.supervised,
             optimisations={result: self.event_kinds[result] for result in RESULTS},
             optimising=self.optimising,
             generation=self.generation if self.optimising else None,

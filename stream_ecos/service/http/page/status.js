@@ -98,6 +98,7 @@ export function showStatus(status, span) {
   show($("topic"), `/ ${status.topic}`);
   show($("uptime"), `model ${status.model} · up ${duration(status.uptime)}${checkpointNote(status)}`);
   for (const part of document.querySelectorAll(".per-key")) part.hidden = !status.per_key;
+  for (const part of document.querySelectorAll(".tuned")) part.hidden = Boolean(task.untuned);
   show($("pooled"), `All ${plural(status.keys.total, "key")} together`);
   showTiles([...task.tiles(status), ...daemonTiles(status)]);
   showRecalls(status.quality);

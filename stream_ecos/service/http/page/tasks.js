@@ -73,6 +73,7 @@ const regress = {
 };
 
 const detect = {
+  untuned: true,
   tiles: ({ flagged, quality }) => [
     { name: "Anomalies", value: whole(flagged.anomalies), note: `of ${plural(flagged.judged, "row")} since the start`, tone: "accent",
       about: "Rows that were stranger than all but false_alarm_rate of normal rows. Those of a model's warm-up are not judged." },
