@@ -30,6 +30,7 @@ def calibrate(net: Block) -> None:
         # A young detector changes fast, so its early tallies fade sooner than `memory` would have them.
         youth = max(before / n_normal, 0.5)
         net.tallies[: S.FIRST_INPUT] *= youth
+        net.tallies[S.FIRST_INPUT :] *= math.sqrt(youth)
         fade(net, math.exp((before - n_normal) / detector["memory"]))
         detector["reviewed"] = n_normal
         detector["reviews"] += 1

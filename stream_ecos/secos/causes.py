@@ -1,6 +1,5 @@
 """Why a detector finds a row strange, in the user's names and units."""
 
-import calendar
 from collections.abc import Mapping
 from typing import Any
 
@@ -65,7 +64,9 @@ def _usual(net: Block, work: Block, i: int, by_neighbours: bool) -> tuple[int | 
     if by_neighbours:
         given, nodes = "similar rows", nodes[work.active[: work.recall["n_active"]]]
     elif given is not None and net.inputs["part"][i] == L.CODE:
-        nodes = nodes[np.floor(nodes[:, context]) == np.floor(row[L.VALUE, context])]
+        like = context - (net.inputs["part"][context] == L.WEEKDAY)
+        own, held = (np.floor(x + net.inputs["origin"][like]) for x in (row[L.VALUE, like], nodes[:, like]))
+        nodes = nodes[held == own]
     values = nodes[~np.isnan(nodes[:, i]), i].astype(np.float64)
     if not len(values) or table[S.GAPS] > 100 * table[L.COUNT] or L.NUMBER < net.inputs["part"][i] < L.CODE:
         return given, (None, None, None)
@@ -79,11 +80,10 @@ def _usual(net: Block, work: Block, i: int, by_neighbours: bool) -> tuple[int | 
 
 
 def _context(net: Block, work: Block, i: int, names: list[Any], x: Mapping[Any, Any]) -> str:
-    part, raw = net.inputs["part"][i], int(work.raw[i])
+    part = net.inputs["part"][i]
     if part == L.CODE:
         return f"{names[i]} = {x.get(names[i])}"
-    return (
-        f"{names[i]} from {raw:02}:00 to {raw:02}:59"
-        if part == L.HOUR
-        else f"{names[i]} on a {calendar.day_name[raw]}"
-    )
+    hour, days = int(work.raw[i - (part == L.WEEKDAY)]), ""
+    if part == L.WEEKDAY:
+        days = " on working days" if work.raw[i] < S.SATURDAY else " at weekends"
+    return f"{names[i]} from {hour:02}:00 to {hour:02}:59{days}"

@@ -32,7 +32,7 @@ class SECoSAnomalyDetector(OnNetwork, base.AnomalyDetector):
     """Scores rows from 0 to 1, without labels: the share of normal rows that are less strange.
 
     A row is strange if it is far from the nodes, which are a sample of normal rows, or if one of its values is
-    unusual, overall or for its category, hour or weekday. Gaps count as values.
+    unusual, overall or for its category or its hour of the day. Gaps count as values.
 
     Parameters
     ----------
@@ -75,7 +75,7 @@ class SECoSAnomalyDetector(OnNetwork, base.AnomalyDetector):
     def __init__(
         self,
         false_alarm_rate: float = 0.001,
-        max_nodes: int = 512,
+        max_nodes: int = 448,
         warm_up: int = 100,
         probation: int = 500,
         patience: int = 2000,

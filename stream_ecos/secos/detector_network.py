@@ -67,7 +67,9 @@ class DetectorNetwork(Network):
         coded = int(state["n_coded"]) + sum(part != L.NUMBER for _, part, _ in new)
         state["term_limit"] = limit = max(TERM_BYTES // (16 * max(room.inputs, 16) * WAYS), 8) * WAYS
         slots = max(room.terms, WAYS)
-        while slots < limit and 2 * (state["n_terms"] + 1 + coded * (S.MOST_CONTEXTS + 1)) > slots:
+        while (
+            slots < limit and S.SLOTS_A_TERM * (state["n_terms"] + 1 + coded * (S.MOST_CONTEXTS + 1)) > slots
+        ):
             slots *= 2
         self.resize(room._replace(terms=min(slots, limit)))
         if len(old.terms) not in (0, self.capacity.terms):

@@ -195,7 +195,7 @@ def answer(net: Net, work: Work, batch: Batch, step: int) -> None:
 def needs_room(net: Net) -> bool:
     state, slots = net.state, len(net.terms)
     wanted = state.n_terms + 1 + state.n_coded * (S.MOST_CONTEXTS + 1)
-    return not slots or (slots < state.term_limit and 2 * wanted > slots)
+    return not slots or (slots < state.term_limit and S.SLOTS_A_TERM * wanted > slots)
 
 
 @kernel

@@ -4,7 +4,7 @@ A row is seen in several *views*: as a whole, by its distance from the nodes, an
 *place* among `PLACES`, and `net.surprises` turns that into a *surprise*, -ln(the share of normal rows placed
 higher). The largest surprise is the place of a last view, whose own surprise gives the score.
 
-A *context* is the term of a category, an hour or a weekday. It knows the usual numbers of its own rows.
+A *context* is the term of a category or of an hour of the day. It knows the usual numbers of its own rows.
 """
 
 import math
@@ -43,8 +43,13 @@ ACQUAINTANCE = 12
 """Rows of a context before it has a say."""
 WANDERING = 3.0
 """A number wanders if its spread is more than so many of its usual steps from row to row."""
+EXPECTED = 15
+"""Rows of a category that a context should have had, before it can find that category rare."""
 MOST_CONTEXTS = 6
+SLOTS_A_TERM = 4
+"""So few buckets fill up."""
 NEAR = 12
+SATURDAY = 5
 _TOP = PLACES - 1.001
 
 
@@ -71,6 +76,9 @@ def _find_contexts(net: Net, work: Work) -> int:
     """Find each term's slot, and list in `numbers` the inputs whose contexts have a say."""
     count = 0
     for i in range(net.state.n_inputs if net.state.n_coded else 0):
+        if net.inputs[i].part == L.WEEKDAY and i and is_context(net, work, i):
+            # A whole day is too mixed to be a context. This one is the hour again, of working days or weekends.
+            work.keys[i] = work.keys[i - 1] ^ (64 if work.raw[i] < SATURDAY else 128)
         slot = work.slots[i] = terms.find(net, work.keys[i]) if is_context(net, work, i) else -1
         if slot >= 0 and count < MOST_CONTEXTS and net.term_weights[slot, STATUS, SEEN] >= 2:
             work.numbers[count] = i
@@ -89,15 +97,15 @@ def _place_numbers(net: Net, work: Work) -> None:
         x, spread = v.load(out, (VALUE, i)), v.load(table, (L.DEVIATION, i))
         usual_step, steadiness = v.load(table, (L.STEP, i)), v.load(table, (STEADINESS, i))
         far = v.magnitude(x - v.load(table, (L.CENTRE, i))) * steadiness / (spread + 1e-30)
-        steadiest, given = steadiness, v.splat(-1.0)
+        steadiest, ceiling, given = steadiness, v.minimum(steadiness * 10.0, 1.0), v.splat(-1.0)
         for n in range(work.recall.n_terms):
             slot = work.slots[work.numbers[n]]
             count, own = v.load(weights, (slot, VALUES, i)), v.load(weights, (slot, SPREAD, i))
             own = v.if_less(0.0, own, v.fma(own, 1.0 + 4.0 / count, spread * 1e-4), spread * 0.2) + 1e-30
-            steady = v.if_less(steadiness, 1.0, v.minimum(usual_step * WANDERING / own, 1.0), 1.0)
+            steady = v.if_less(steadiness, 1.0, v.minimum(usual_step * WANDERING / own, ceiling), 1.0)
             steady = v.if_less(count, ACQUAINTANCE, 0.0, steady)
             here = v.magnitude(x - v.load(weights, (slot, MEAN, i))) * steady / own
-            here = v.if_nan(here, 0.0, here)
+            here = v.if_less(0.0, spread, v.if_nan(here, 0.0, here), 0.0)
             given, far = v.if_less(far, here, work.numbers[n], given), v.maximum(far, here)
             steadiest = v.maximum(steadiest, steady)
             work.per_unit[FARTHEST, n] = max(work.per_unit[FARTHEST, n] if i else 0.0, v.largest(here))
@@ -122,8 +130,11 @@ def _place_category(net: Net, work: Work, i: int) -> None:
     for n in range(work.recall.n_terms if slot >= 0 and status[slot, SEEN] >= ACQUAINTANCE else 0):
         context = np.int64(work.numbers[n])
         seen = status[work.slots[context], SEEN]
-        if context != i and seen >= ACQUAINTANCE and seen * share >= 5:
-            pair = terms.find(net, pair_key(work, context, i))
+        if context != i and seen >= ACQUAINTANCE and seen * share >= EXPECTED:
+            key = pair_key(work, context, i)
+            if net.terms[terms._bucket(net, key) + terms.WAYS - 1].uses > 0:
+                continue  # a full bucket may have lost the pair's count
+            pair = terms.find(net, key)
             here = ((status[pair, SEEN] if pair >= 0 else 0.0) + 0.02) / seen
             if here < least:
                 least, work.per_input[GIVEN, i] = here, context
