@@ -25,4 +25,7 @@ def as_text(report: dict[str, Any]) -> str:
     """A heading, and a table for each of the report's lists."""
     heading = f"Prediction: {report['prediction']!r}, novelty {report['novelty']:.2f}"
     tables = [_table(part) for part in report.values() if isinstance(part, list) and part]
+    if "score" in report:
+        heading += "" if report["score"] is None else f", score {report['score']:.6g}"
+        tables = tables or ["No field is out of place."]
     return "\n\n".join([heading, *(tables or ["No node is comparable with this row."])])

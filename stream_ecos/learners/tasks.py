@@ -234,22 +234,26 @@ class Detect(Task):
     score_names = "auc", "average_precision", "precision", "recall"
 
     def read_label(self, value: Any) -> Label | None:
-        if value is None:
-            return None
-        if (word := str(value).lower()) not in _VERDICTS:
+        if value is not None and str(value).lower() not in _VERDICTS:
             raise InputError(
                 f"the label is {brief(value)}: a detector needs true or 1 for an anomaly, else false or 0"
             )
-        return _VERDICTS[word]
+        return value
 
     def losses(self, answers: Answers, labels: Sequence[Any]) -> np.ndarray:
         """How far the score is from 1 for an anomaly, and from 0 for a normal row."""
-        return np.abs(_anomaly_scores(answers) - np.array(labels, bool))
+        return np.abs(_anomaly_scores(answers) - self._truths(labels))
 
     def errors(self, predictions: Sequence[Any], labels: Sequence[Any]) -> np.ndarray:
-        return np.abs(np.array(predictions, float) - np.array(labels, float))
+        return np.abs(np.array(predictions, float) - self._truths(labels))
+
+    def _truths(self, labels: Sequence[Any]) -> np.ndarray:
+        return np.array(
+            [y if type(y) is bool else _VERDICTS[str(self.read_label(y)).lower()] for y in labels], float
+        )
 
     def outcomes(self, answers: Answers, labels: Sequence[Any], options: AnswerOptions = PLAIN) -> np.ndarray:
+        labels = self._truths(labels).tolist()
         found = np.zeros(len(labels), self.outcome)
         found["score"], found["positive"], found["flagged"] = (
             _anomaly_scores(answers),

@@ -23,6 +23,7 @@ from stream_ecos.service.settings.label import with_type
 from stream_ecos.service.shards.admission import Admission
 from stream_ecos.service.shards.answered import Answered, Refused, tickets_in
 from stream_ecos.service.shards.keys import KeyAdmission
+from stream_ecos.service.shards.lookout import Lookout
 from stream_ecos.service.shards.serving import Serving
 from stream_ecos.service.shards.turns import TurnTaking
 from stream_ecos.service.stages import (
@@ -80,6 +81,7 @@ class Pipeline:
         self._serving = Serving(models, settings)
         self._encoder = AnswerEncoder(settings, context.output.max_answer_bytes)
         self._models = models
+        self._lookout = Lookout(context.monitor, context.store, models, context.first_model.reading.declared)
         self._rows_since_breath = 0
 
     def process(self, messages: list[Message], to_the_end: bool = False) -> None:
@@ -94,6 +96,7 @@ class Pipeline:
             for value in self.keys.admit(shaped):
                 self.take(self._join.meet(value) if isinstance(value, Rows | LateLabels) else [value])
         self._answer_held()
+        self._lookout.report_drift()
 
     def _interleaved(self, mixed: Interleaved) -> None:
         admitted = [*self.keys.admit(mixed.rows), *self.keys.admit(mixed.labels)]
@@ -186,6 +189,7 @@ class Pipeline:
             *self._encoder.encode(answered.batch, answered.answers, answered.versions)
         )
         self._monitor.served(answered.keys, answered.answers, answered.batch.labels)
+        self._lookout.note(answered)
 
     def _count(self, rows: Rows) -> None:
         joined = sum(rows.early or ())
