@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from stream_ecos.tables import Table
-from stream_ecos_sim.scenario import Event
+from stream_ecos_sim.scenario import Event, rows_of
 
 _CHUNK = 2048
 _DAMAGE = (
@@ -24,7 +24,9 @@ def encode(table: Table, events: Sequence[Event]) -> Iterator[tuple[bytes | None
     for start in range(0, len(events), _CHUNK):
         chunk = events[start : start + _CHUNK]
         part = table.take([event.row for event in chunk])
-        rows = part.vectors() if table.unnamed else part.rows()
+        rows: list[Any] = rows_of(part, chunk)
+        if table.unnamed:
+            rows = [list(map(row.get, table.names)) for row in rows]
         for event, features, key in zip(chunk, rows, part.keys or [None] * len(chunk), strict=True):
             record: dict[str, Any] = {} if event.id is None else {"id": event.id}
             if event.kind != "label":

@@ -1,5 +1,6 @@
 """Scenario files, and the stream of events that one makes of a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from stream_ecos.errors import InputError
 from stream_ecos.tables import Table
@@ -34,11 +36,23 @@ class Phase(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     label_delay: Count = 0
     corrupt: Share = 0.0
     speed: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    jump: Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)] = 0.0
+    field: str = ""
+    faulty: Share = 1.0
 
 
 class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     phases: Annotated[tuple[Phase, ...], msgspec.Meta(min_length=1)] = msgspec.field(name="phase")
     seed: Count = 0
+    task: Literal["classify", "detect"] = "classify"
+
+    @property
+    def labelled(self) -> bool | None:
+        """Whether the table must have labels; None if it need not."""
+        return True if self.task == "classify" else None
+
+    def without_labels(self) -> "Scenario":
+        return replace(self, phases=tuple(replace(phase, labelled=0.0) for phase in self.phases))
 
 
 class Event(NamedTuple):
@@ -50,6 +64,8 @@ class Event(NamedTuple):
     """Its place in the table."""
     label: Any
     """As sent: None if withheld, and perhaps wrong."""
+    jump: tuple[str, float] | None = None
+    """A field of the row, and what is added to it."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +90,7 @@ def load_scenario(name: str) -> Scenario:
         return msgspec.toml.decode(path.read_text("utf-8-sig"), type=Scenario)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         unknown = str(error).partition("unknown field `")[2].partition("`")[0]
-        near = get_close_matches(unknown, [*Phase.__struct_fields__, "phase", "seed"], 1)
+        near = get_close_matches(unknown, [*Phase.__struct_fields__, "phase", "seed", "task"], 1)
         raise InputError(
             f"cannot use {path}: {error}" + "".join(f"; did you mean {n}?" for n in near)
         ) from error
@@ -91,7 +107,7 @@ def in_order(table: Table, ids: list[Any] | None = None) -> Stage:
 def play(scenario: Scenario, table: Table, seed: int | None = None) -> list[Stage]:
     """The scenario's stream: the same for the same table and seed."""
     random = np.random.default_rng(scenario.seed if seed is None else seed)
-    pool = _Pool(table)
+    pool, detects = _Pool(table), scenario.task == "detect"
     drawn: dict[str, np.ndarray] = {}
     stages = []
     late: dict[int, list[Event]] = {}
@@ -107,14 +123,25 @@ def play(scenario: Scenario, table: Table, seed: int | None = None) -> list[Stag
         )
         events = []
         chances = random.random((len(rows), 4)).tolist()
+        jump = _jump(name, phase, table)
+        faulty = (random.random(len(rows)) < phase.faulty).tolist() if jump else [False] * len(rows)
         for place, (row, (corrupt, labelled, noise, pick)) in enumerate(
             zip(rows.tolist(), chances, strict=True)
         ):
-            label = table.labels[row] if labelled < phase.labelled else None
+            truth = faulty[place] if detects else table.labels[row]
+            label = truth if labelled < phase.labelled else None
             if label is not None and noise < phase.label_noise:
-                others = [other for other in pool.classes if other != label] or [label]
+                others = [
+                    other for other in ([False, True] if detects else pool.classes) if other != label
+                ] or [label]
                 label = others[int(pick * len(others))]
-            event = Event("corrupt" if corrupt < phase.corrupt else "row", f"{name}-{place}", row, label)
+            event = Event(
+                "corrupt" if corrupt < phase.corrupt else "row",
+                f"{name}-{place}",
+                row,
+                label,
+                jump if faulty[place] else None,
+            )
             if phase.label_delay and label is not None and event.kind == "row":
                 late.setdefault(clock + phase.label_delay, []).append(event._replace(kind="label"))
                 event = event._replace(label=None)
@@ -123,6 +150,31 @@ def play(scenario: Scenario, table: Table, seed: int | None = None) -> list[Stag
         stages.append(Stage(name, phase.speed, events))
     stages[-1].events.extend(event for due in sorted(late) for event in late[due])
     return stages
+
+
+def _jump(name: str, phase: Phase, table: Table) -> tuple[str, float] | None:
+    """The phase's field, or else the first number that varies, and the jump in its own units."""
+    if not phase.jump:
+        return None
+    for field in [phase.field] if phase.field else table.names:
+        if field in table.names and table.kinds.get(field, "number") == "number":
+            rows = table.features.select({field: field}).dicts([])
+            numbers = [row[field] for row in rows if type(row.get(field)) in (int, float)]
+            if 2 * len(numbers) > len(rows) and (deviation := float(np.nanstd(numbers))) > 0:
+                return field, phase.jump * deviation
+    raise InputError(
+        f"phase {name!r} has a jump, which needs a column of numbers that vary"
+        + f", and {phase.field!r} is none" * bool(phase.field)
+    )
+
+
+def rows_of(part: Table, events: Sequence[Event]) -> list[dict[str, Any]]:
+    """The rows that the events have taken from the table, with their jumps."""
+    rows = part.rows()
+    for position, event in enumerate(events):
+        if event.jump and type(value := rows[position].get(event.jump[0])) in (int, float):
+            rows[position] = rows[position] | {event.jump[0]: value + event.jump[1]}  # type: ignore[operator]
+    return rows
 
 
 class _Pool:

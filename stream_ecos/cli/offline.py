@@ -27,7 +27,9 @@ from stream_ecos.cli.plot import check_plot, draw
 from stream_ecos.errors import InputError
 
 Regression = Annotated[bool, Option("--regression", help="Predict a number, not a class.")]
-MaxNodes = Annotated[int | None, Option(metavar="N", min=1, help="The node budget. Default: 4096.")]
+MaxNodes = Annotated[
+    int | None, Option(metavar="N", min=1, help="The node budget. Default: 4096, or 448 for a detector.")
+]
 
 _MIN_ROWS, _CHUNK = 20, 8192
 _SHARES = ("accuracy", "precision", "recall", "coverage")
@@ -39,6 +41,9 @@ def evaluate(
     drop: options.Drop = None,
     category: options.Category = None,
     regression: Regression = False,
+    anomalies: Annotated[
+        bool, Option("--anomalies", help="Find anomalies. Labels, if any, say which rows are.")
+    ] = False,
     max_nodes: MaxNodes = None,
     delay: Annotated[int, Option(metavar="N", min=0, help="Learn each label N rows late.")] = 0,
     positive: options.Positive = None,
@@ -61,10 +66,14 @@ def evaluate(
 
     from stream_ecos.cli import peers, scoring
 
-    saved = scoring.saved_model(model, regression, max_nodes)
-    parts = options.read_parts(file, label, drop, category, kinds=saved and saved.reading.kinds, rows=rows)
+    saved = scoring.saved_model(model, regression, max_nodes, anomalies)
+    anomalies |= bool(saved and not saved.task.supervised)
+    labelled = None if anomalies and not (compare or plot) else True
+    parts = options.read_parts(
+        file, label, drop, category, kinds=saved and saved.reading.kinds, rows=rows, labelled=labelled
+    )
     first = next(parts)
-    learner = scoring.starting_model(saved, first, regression, max_nodes, delay, tuned)
+    learner = scoring.starting_model(saved, first, regression, max_nodes, delay, tuned, anomalies)
     known = scoring.classes_of(learner) or [label for label in first.labels if label is not None]
     asked = options.answer_options(learner, known, positive=positive, threshold=threshold, coverage=coverage)
     runs = [scoring.own_run(learner, first, asked), *(peers.river_runs(first, learner) if compare else ())]
@@ -82,6 +91,7 @@ def evaluate(
     if plot:
         draw(plot, file.name, trial)
     features = sum(kind != "ignore" for kind in kinds.values())
+    verdicts = runs[0].verdicts
     if as_json:
         results = [
             {"model": run.name, **score, "seconds": run.seconds}
@@ -92,9 +102,12 @@ def evaluate(
             "features": features,
             "nodes": learner.n_nodes,
             "positive": trial.positive,
+            **({"anomalies": verdicts[True], "judged": trial.rows - verdicts[None]} if anomalies else {}),
         }
         return print_json(about | results[0] | {"kinds": kinds, "compared": results[1:]})
     say(f"{trial.rows:,} rows of {features:,} feature(s); the network has {learner.n_nodes:,} node(s)")
+    if anomalies:
+        say(f"{verdicts[True]:,} of the {trial.rows - verdicts[None]:,} rows after the warm-up are anomalies")
     if trial.positive is not None:
         say(f"the positive class is {trial.positive!r}")
     print_table(

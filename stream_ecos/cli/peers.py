@@ -22,8 +22,8 @@ _HOUR, _DAY = 3_600_000, 86_400_000
 class _Prepared:
     """Rows as a careful user gives them to river: read as our model reads them, with times in parts."""
 
-    def __init__(self, kinds: dict[str, str]) -> None:
-        self._reading = Reading(kinds)
+    def __init__(self, kinds: dict[str, str], task: Task) -> None:
+        self._reading, self._supervised = Reading(kinds), task.supervised
         self._step: Step | None = None
         self._rows: list[tuple[dict[str, Any], dict[int, float]]] = []
 
@@ -31,7 +31,7 @@ class _Prepared:
         """Each row's numbers and categories, and its terms."""
         if step is not self._step:
             self._step, self._rows = step, []
-            learned = np.array([label is not None for label in step.taught])
+            learned = np.array([label is not None or not self._supervised for label in step.taught])
             for piece in self._reading.many(step.table.batch(), learned):
                 starts, hashes, amounts = (array.tolist() for array in piece.terms)
                 columns = list(zip(self._reading.names, self._reading.column_kinds, strict=True))
@@ -68,7 +68,17 @@ def _values(cells: np.ndarray, columns: list[tuple[Any, str | None]]) -> dict[st
 
 
 def river_runs(first: Table, model: Any) -> list[Run]:
-    from river import compose, forest, linear_model, multiclass, neighbors, optim, preprocessing, tree
+    from river import (
+        anomaly,
+        compose,
+        forest,
+        linear_model,
+        multiclass,
+        neighbors,
+        optim,
+        preprocessing,
+        tree,
+    )
 
     if len(first) * len(first.names) > _SLOW_VALUES:
         note("river's models may take minutes on a file of this size; --rows N uses only its start")
@@ -80,7 +90,11 @@ def river_runs(first: Table, model: Any) -> list[Run]:
 
     search, steps = neighbors.LazySearch(window_size=1000), optim.AdaGrad(0.1)
     nominal: Any = _Nominal()
-    if model.task.has_classes:
+    peers: dict[str, Any]
+    if not model.task.supervised:
+        trees = anomaly.HalfSpaceTrees(seed=1)
+        peers = {"HalfSpaceTrees": compose.SelectType(float) | preprocessing.MinMaxScaler() | trees}
+    elif model.task.has_classes:
         peers = {
             "HoeffdingTreeClassifier": tree.HoeffdingTreeClassifier(nominal_attributes=nominal),
             "ARFClassifier": forest.ARFClassifier(nominal_attributes=nominal, seed=1),
@@ -98,7 +112,9 @@ def river_runs(first: Table, model: Any) -> list[Run]:
                 preprocessing.TargetStandardScaler(linear_model.LinearRegression(steps))
             ),
         }
-    prepared = _Prepared({**first.kinds, **model.reading.declared, **dict.fromkeys(_ids(first), "ignore")})
+    prepared = _Prepared(
+        {**first.kinds, **model.reading.declared, **dict.fromkeys(_ids(first), "ignore")}, model.task
+    )
     return [
         Run(f"river {name}", _Peer(peer, prepared, model.task, takes_terms=name.endswith("Regression")).serve)
         for name, peer in peers.items()
@@ -123,6 +139,8 @@ class _Peer:
         self._trained = False
 
     def serve(self, step: Step) -> Answers:
+        if not self._task.supervised:
+            return self._detect(step)
         model, scored, found = self._model, set(step.scored.tolist()), []
         answer = model.predict_proba_one if self._task.has_classes else model.predict_one
         for i, ((row, terms), label) in enumerate(zip(self._prepared.rows(step), step.taught, strict=True)):
@@ -140,12 +158,25 @@ class _Peer:
         predictions = [max(shares, key=shares.get) if shares else None for shares in found]
         return Answers(predictions, table.reshape(len(found), len(classes)), classes)
 
+    def _detect(self, step: Step) -> Answers:
+        """river's scores have no threshold, so there are no verdicts."""
+        scores = []
+        for row, _ in self._prepared.rows(step):
+            scores.append(self._model.score_one(row) if self._trained else np.nan)
+            self._model.learn_one(row)
+            self._trained = True
+        answers = _bare([None] * len(step.scored))
+        answers.extras = {"score": np.array(scores, float)[step.scored]}
+        return answers
+
 
 def _bare(predictions: list[Any]) -> Answers:
     return Answers(predictions, np.zeros((len(predictions), 0)), [])
 
 
 def baselines(task: Task) -> list[Run]:
+    if not task.supervised:
+        return []
     counts: Counter[Any] = Counter()
 
     def commonest(guess: Any, label: Any) -> Any:

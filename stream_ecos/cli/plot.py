@@ -27,7 +27,7 @@ def draw(path: Path, title: str, trial: "Trial") -> None:
 
     figure = Figure((9, 5.5), dpi=120, layout="constrained")
     top, bottom = figure.subplots(2, height_ratios=(3, 1))
-    runs, regression = trial.runs, not trial.task.has_classes
+    runs, regression = trial.runs, "mae" in trial.task.score_names
     count = sum(map(len, runs[0].errors))
     window = max(min(count, 20), count // 50)
     ends = np.unique(np.linspace(window, count, 1000).astype(int))

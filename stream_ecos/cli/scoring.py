@@ -15,18 +15,26 @@ from stream_ecos.cli.output import note
 from stream_ecos.errors import InputError
 from stream_ecos.learners.answers import AnswerOptions, Answers
 from stream_ecos.learners.catalogue import default_learner
-from stream_ecos.learners.tasks import CLASSIFY, REGRESS, usual_positive
+from stream_ecos.learners.tasks import CLASSIFY, DETECT, REGRESS, usual_positive
 from stream_ecos.tables import Table
 
 _MOST_ROWS = 8192
 
 
-def saved_model(path: Path | None, regression: bool = False, max_nodes: int | None = None) -> Any:
+def saved_model(
+    path: Path | None, regression: bool = False, max_nodes: int | None = None, anomalies: bool = False
+) -> Any:
+    if regression and anomalies:
+        raise InputError("choose one of --regression and --anomalies")
     if not path:
         return None
     if max_nodes or regression:
         raise InputError("a saved model brings its own settings; leave out --max-nodes and --regression")
     model = stream_ecos.load(path)
+    if anomalies and getattr(model, "task", None) is not DETECT:
+        raise InputError(
+            f"{path} holds a {type(model).__name__}, which is no detector; leave out --anomalies"
+        )
     if not hasattr(model, "serve"):
         raise InputError(f"{path} holds a {type(model).__name__}, which does not take rows one by one")
     return model
@@ -39,15 +47,19 @@ def starting_model(
     max_nodes: int | None = None,
     delay: int = 0,
     tuned: bool = False,
+    anomalies: bool = False,
 ) -> Any:
     """The saved model or a new one, once it is sure that the table's labels and kinds suit it."""
     budget = {"max_nodes": max_nodes} if max_nodes else {}
-    model: Any = saved or default_learner(REGRESS if regression else CLASSIFY).make(
+    model: Any = saved or default_learner(DETECT if anomalies else REGRESS if regression else CLASSIFY).make(
         kinds=dict(table.kinds) or None, **budget
     )
     check_kinds(model, table)
     labels = dict.fromkeys(label for label in table.labels if label is not None)
-    if not model.task.has_classes:
+    if not model.task.supervised:
+        if delay or tuned:
+            raise InputError("a detector learns without labels; leave out --delay and --optimise")
+    elif not model.task.has_classes:
         for label in labels:
             try:
                 model.task.read_label(label)
@@ -127,6 +139,8 @@ class Run:
     """None for a baseline, which has no speed and gives no probabilities."""
     errors: list[np.ndarray] = field(default_factory=list)
     outcomes: list[np.ndarray] = field(default_factory=list)
+    verdicts: Counter[bool | None] = field(default_factory=Counter)
+    """A detector's, for all rows."""
 
 
 def own_run(model: Any, first: Table, options: AnswerOptions) -> Run:
@@ -139,9 +153,11 @@ def own_run(model: Any, first: Table, options: AnswerOptions) -> Run:
 
     def serve(step: Step) -> Answers:
         answers = model.serve(step.table.batch(), step.taught, options=options)
+        run.verdicts.update(() if model.task.supervised else answers.predictions)
         return answers if len(step.scored) == len(step.taught) else answers.take(step.scored)
 
-    return Run(type(model).__name__, serve)
+    run = Run(type(model).__name__, serve)
+    return run
 
 
 def defined(scores: dict[str, float | None]) -> dict[str, float]:
@@ -187,12 +203,14 @@ class Trial:
             raise InputError(f"no row has the label {self.positive!r}, which --positive names")
         self._score()
         unscored = self.rows - sum(map(len, self.runs[0].errors))
-        if unscored == self.rows:
+        if unscored == self.rows and self.task.supervised:
             raise InputError("no row has a label")
-        if unscored:
+        if unscored and self.task.supervised:
             note(f"{unscored:,} row(s) have no label, so they are predicted but not learned")
         scores = [defined(self.task.scores(np.concatenate(run.outcomes))) for run in self.runs]
         for run, score in zip(self.runs, scores, strict=True):
             for name in ("log_loss", "auc", "average_precision") if run.seconds is None else ():
                 score.pop(name, None)
+            if not self.task.supervised and not run.verdicts:
+                score.pop("recall", None)
         return scores

@@ -15,7 +15,8 @@ from stream_ecos.cli.output import note, percent, print_json, print_table, progr
 from stream_ecos.errors import StreamEcosError
 
 _SCENARIO = (
-    "A TOML file, or abc, bursts, corrupt, gradual, label-noise, late-labels, new-phonemes or speakers."
+    "A TOML file, or abc, anomalies, bursts, corrupt, gradual, label-noise, "
+    "late-labels, new-phonemes or speakers."
 )
 
 
@@ -52,8 +53,11 @@ def replay(
     settings = load_settings(config, {"kafka": {"brokers": brokers, "topic": topic}}, assignments or [])
     kafka, kinds = settings.kafka, settings.records.kinds
     script = load_scenario(scenario) if scenario else None
+    if script and unlabelled:
+        script = script.without_labels()
     dropped = [*(drop or ()), *([ids] if ids else ())]
-    table = open_table(file, label, dropped, category, key=key, labelled=not unlabelled, kinds=kinds)
+    labelled = not unlabelled and (script.labelled if script else True)
+    table = open_table(file, label, dropped, category, key=key, labelled=labelled, kinds=kinds)
     if flags := [f"--category {shlex.quote(name)}" for name in table.kinds if name not in kinds]:
         note(f"a record does not carry its kinds, so give the daemon {' '.join(flags)}, or records.kinds")
     stages = play(script, table, seed) if script else [in_order(table, table.column(ids) if ids else None)]
@@ -81,10 +85,15 @@ def simulate(
     from stream_ecos_sim.scenario import load_scenario, play
 
     script = load_scenario(scenario)
-    saved = saved_model(model)
-    table = open_table(file, label, drop, category, kinds=saved and saved.reading.kinds)
+    detects = script.task == "detect"
+    saved = saved_model(model, anomalies=detects)
+    table = open_table(
+        file, label, drop, category, kinds=saved and saved.reading.kinds, labelled=script.labelled
+    )
     with reading_notes():
-        scores = list(rehearse(starting_model(saved, table), table, play(script, table, seed)))
+        scores = list(
+            rehearse(starting_model(saved, table, anomalies=detects), table, play(script, table, seed))
+        )
     if as_json:
         return print_json({"phases": [asdict(score) for score in scores]})
     print_table(

@@ -42,7 +42,7 @@ def read_parts(
     drop: Collection[str] = (),
     key: str | None = None,
     categories: Collection[str] = (),
-    labelled: bool = True,
+    labelled: bool | None = True,
     kinds: Mapping[str, str] | None = None,
     rows: int | None = None,
 ) -> Iterator[Table]:
@@ -50,7 +50,7 @@ def read_parts(
 
     `label` defaults to the column called label or, in an ARFF file without one, the last. Names match
     whatever their case. `key` is no feature. `categories` must be columns, while `kinds` may name others too.
-    If not `labelled`, the label column may be absent, and is left out.
+    If not `labelled`, the label column may be absent, and is left out. If None, it is read if it is there.
     """
     with _naming(path), ExitStack() as stack:
         source = open_source(Path(path), label or "label", set(drop) - {label, key}, stack)
@@ -92,11 +92,13 @@ def read_parts(
             if prefix and "id" in block.names:
                 _refuse_late_labels(block, features, done)
             respelled = [n for n in features if kinds.get(n) not in ("category", "text", "ignore")]
-            block = _respelled(block, source, respelled, label if labelled and label not in chosen else None)
+            block = _respelled(
+                block, source, respelled, label if labelled is not False and label not in chosen else None
+            )
             count = len(block.data)
             table = Table(
                 block.select(features),
-                labels.read(block.column(label)) if label and labelled else [None] * count,
+                labels.read(block.column(label)) if label and labelled is not False else [None] * count,
                 block.select({name: name for name in block.names if name not in features}),
                 key,
                 kinds,
