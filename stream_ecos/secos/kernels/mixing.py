@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
+from stream_ecos.secos.kernels import periods
 from stream_ecos.secos.kernels.knobs import K_FLOOR, K_LATEW, K_MIXQ, K_MIXV, K_PV, K_RQ
 from stream_ecos.secos.kernels.layout import (
     BY_DEFERENCE,
@@ -147,7 +148,7 @@ def learn(net: Net, work: Work, weight: float) -> None:
         shift = pull if state.regression else out[VALUE, 0] - out[OUTPUT, 0]
         state.period_sum += shift
         state.period_squares += shift * shift
-        discount = max((state.dependence - 1.5) * net.knobs[K_LATEW], 1.0)
+        discount = max((periods.dependence(net) - 1.5) * net.knobs[K_LATEW], 1.0)
         weight /= discount
         drift /= 1.0 if state.regression else discount
     slopes = steps = v.splat(0.0)

@@ -42,6 +42,24 @@ def _begin(net: Net) -> None:
 
 
 @kernel
+def _latest_dependence(net: Net) -> float:
+    state = net.state
+    return min(
+        (state.period_sum - state.former_sum) ** 2 / (state.period_squares + state.former_squares + 1e-30),
+        100.0,
+    )
+
+
+@kernel
+def dependence(net: Net) -> float:
+    """How many rows are only as much evidence as one, because those of a period err together, as in a storm.
+
+    It is the squared change in the sum of errors from period to period, over what independent rows would give.
+    """
+    return max(net.state.dependence, _latest_dependence(net), 1.0)
+
+
+@kernel
 def keep_time(net: Net, delay: int) -> bool:
     """Begin a period if one is due. True if this row is one to judge the network by.
 
@@ -53,11 +71,7 @@ def keep_time(net: Net, delay: int) -> bool:
         return True
     if now >= state.period_end or now - state.period_start > 2 * length:
         if state.period_squares > 0:
-            dependence = min(
-                (state.period_sum - state.former_sum) ** 2 / (state.period_squares + state.former_squares),
-                100.0,
-            )
-            state.dependence += (dependence - state.dependence) / min(state.period + 1, 16)
+            state.dependence += (_latest_dependence(net) - state.dependence) / min(state.period + 1, 16)
         state.former_sum, state.former_squares = state.period_sum, state.period_squares
         state.period_sum = state.period_squares = 0.0
         state.period += 1

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from stream_ecos.learners.simd import kernel
-from stream_ecos.secos.kernels import mixing
+from stream_ecos.secos.kernels import mixing, periods
 from stream_ecos.secos.kernels.knobs import K_C
 from stream_ecos.secos.kernels.layout import SLOPE, SLOPE_POWER, SURENESS, VOTE, WEIGHT, Net, Work
 from stream_ecos.secos.kernels.structure import remove
@@ -27,7 +27,7 @@ def _watch(record: Any, agreed: bool, now: int, dependence: float) -> None:
     if record.alarm == 0:
         record.alarm_start = now
     evidence = math.log(0.25) if agreed else math.log((1 - usual / 4) / (1 - usual))
-    record.alarm = min(max(record.alarm + evidence / max(dependence, 1.0) ** 2, 0.0), 2 * ALARM)
+    record.alarm = min(max(record.alarm + evidence / dependence**2, 0.0), 2 * ALARM)
     record.trials += 1
     record.agreement += (agreed - record.agreement) / min(record.trials + 20, 500)
 
@@ -63,9 +63,9 @@ def check(net: Net, work: Work, label: int, error: float) -> None:
         if votes[VOTE, other] > votes[VOTE, voted]:
             voted = other
     agreed = error <= 2 * state.usual_error if state.regression else label in (voted, work.recall.best)
-    _watch(state, agreed, state.n_learned, state.dependence)
+    _watch(state, agreed, state.n_learned, periods.dependence(net))
     for turn in range(1 if voted == label else 2):
         involved = voted if turn else label
-        _watch(net.classes[involved], agreed, state.n_learned, state.dependence)
+        _watch(net.classes[involved], agreed, state.n_learned, periods.dependence(net))
         if net.classes[involved].alarm >= (HINT if state.alarm >= ALARM else ALARM):
             _forget(net, involved)
