@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,9 +83,9 @@ def river_forest(table: Table) -> np.ndarray | None:
     categories = categories.loc[:, categories.nunique() <= 200]
     if numbers.empty and categories.empty:
         return None
-    kind = forest.ARFClassifier if table.n_classes else forest.ARFRegressor
+    model = forest.ARFClassifier if table.n_classes else partial(forest.ARFRegressor, leaf_prediction="mean")
     rows = numbers.fillna(0).join(categories).to_dict("records")
-    return _river(table, kind(seed=1, nominal_attributes=list(categories)), rows)
+    return _river(table, model(seed=1, nominal_attributes=list(categories)), rows)
 
 
 def workspace(n_classes: int) -> Any:

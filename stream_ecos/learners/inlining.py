@@ -1,7 +1,7 @@
 """Functions that exist only inside the compiled code that calls them.
 
 numba would optimise each one and make machine code for it, and again for each caller up the chain. Here
-that is done once, for the outermost function, which takes a third of the time.
+that is done once, for the outermost function, which nearly halves the time.
 """
 
 import functools
@@ -33,7 +33,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     @functools.cache
     def compiled(*arguments: Any) -> Any:
-        flags, target = compiler.Flags(), cpu_target.target_context
+        flags: Any = compiler.Flags()
+        target = cpu_target.target_context
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
         flags.nrt, flags.error_model = False, "numpy"
         library = _ForLinkingOnly(target.codegen(), function.__qualname__)

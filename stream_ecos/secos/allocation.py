@@ -101,7 +101,6 @@ def plan_network(room: Capacity) -> Plan:
             "births": (1, round_up(room.nodes, WIDTH)),
             "slot_of": (room.nodes * room.shared,),
             "node_of": ((room.nodes + 1) * room.shared,),
-            "knobs": (64,),
         },
     )
 

@@ -12,7 +12,7 @@ from stream_ecos.learners.breeding import Breeding, Progress, Result
 from stream_ecos.learners.estimator import Estimator, Parameter
 from stream_ecos.learners.examples import Examples, Outputs
 from stream_ecos.rows import Piece, Reading
-from stream_ecos.secos import explain, review, saving
+from stream_ecos.secos import explain, saving, units
 from stream_ecos.secos.breeding import breed
 from stream_ecos.secos.kernels import layout
 from stream_ecos.secos.network import Network
@@ -174,7 +174,7 @@ class SECoS(OnNetwork):
 
     def _log_changed_units(self) -> None:
         for column in self.network.changed_units:
-            name = "The target" if column == review.TARGET else f"Field {self.reading.names[column]!r}"
+            name = "The target" if column == units.TARGET else f"Field {self.reading.names[column]!r}"
             log.warning("%s has changed its units or its level for good, and the model now follows it", name)
         self.network.changed_units = ()
 

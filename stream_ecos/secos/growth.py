@@ -11,7 +11,6 @@ from stream_ecos.rows.cells import CATEGORY_TAG, HUGE, PAYLOAD, TIME_TAG, presen
 from stream_ecos.secos.allocation import Block, Capacity, round_up
 from stream_ecos.secos.kernels import layout as L
 from stream_ecos.secos.kernels.columns import YOUTH
-from stream_ecos.secos.kernels.knobs import KNOBS
 from stream_ecos.secos.kernels.search import FEW
 from stream_ecos.secos.kernels.step import CROWDED, MOST_EFFECTS
 from stream_ecos.secos.kernels.terms import SCATTER, WAYS
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 FIRST_NODES = 16
 TERM_BYTES = 13_000_000
 """The most that the table of terms may take."""
+EFFECT_REACH = 8.0
+"""The least reach of an effect, so that those of a field that tells nothing are not scaled up into noise."""
 MOST_CURVES = 256
 """A network of more inputs has neither curves nor a hidden layer, which would cost it too much."""
 
@@ -119,10 +120,9 @@ def add_inputs(net: Block, new: Sequence[NewInput]) -> None:
     if inputs["part"].any():
         codes, derived = inputs["part"] == L.CODE, inputs["part"] >= L.EFFECT
         inputs["kind"][codes], table[L.CAP, codes], table[L.INVERSE, codes] = L.CATEGORY, 1.0, 2.0
-        table[L.RELEVANCE, codes] = KNOBS["K_CREL"]
         inputs["kind"][derived], table[L.REACH, derived], table[L.INVERSE, derived] = (
             L.NUMERIC,
-            KNOBS["K_EFLOOR"],
+            EFFECT_REACH,
             10.0,
         )
         inputs["changes"][codes | derived] = YOUTH

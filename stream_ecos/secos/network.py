@@ -15,8 +15,8 @@ from stream_ecos.rows.cells import Terms
 from stream_ecos.secos import growth, review
 from stream_ecos.secos.allocation import Block, Capacity, plan_network, plan_work, round_up
 from stream_ecos.secos.kernels import layout
-from stream_ecos.secos.kernels.knobs import KNOBS
 from stream_ecos.secos.kernels.layout import Batch
+from stream_ecos.secos.kernels.mixing import FIRST_WEIGHTS
 from stream_ecos.secos.kernels.step import compiled_loop
 from stream_ecos.secos.parameters import NUMERIC, Parameters
 
@@ -99,15 +99,7 @@ class Network:
         self.net.target["sentinel"] = self.net.target["stray"] = math.nan
         self.net.target_table[layout.CAP, :1] = math.inf
         if not regression:
-            self.net.mixer[layout.MIX, : layout.MIX] = (
-                KNOBS["K_W0"],
-                1 - KNOBS["K_W0"] - KNOBS["K_W2"] - KNOBS["K_W4"],
-                KNOBS["K_W2"],
-                KNOBS["K_W3"],
-                KNOBS["K_W4"],
-                1.0,
-                1.0,
-            )
+            self.net.mixer[layout.MIX, : layout.MIX] = FIRST_WEIGHTS
         self.configure(parameters)
 
     def _adopt(self, capacity: Capacity, net: Block | None = None) -> None:
@@ -127,7 +119,6 @@ class Network:
 
     def _renew(self) -> None:
         _WORD.pack_into(self.net.memory, self.net.plan.places["edition"][2], next(_EDITIONS))
-        self.net.knobs[: len(KNOBS)] = list(KNOBS.values())
 
     def configure(self, parameters: Parameters) -> None:
         """Take new parameters. A smaller budget evicts at once."""

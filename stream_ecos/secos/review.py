@@ -4,33 +4,28 @@ Reviews come after fixed counts of rows, or when a column asks for one, so batch
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stream_ecos.learners.simd import WIDTH
-from stream_ecos.secos import growth
+from stream_ecos.secos import growth, units
 from stream_ecos.secos.allocation import Block
 from stream_ecos.secos.kernels import layout as L
-from stream_ecos.secos.kernels.columns import LASTING, LOPSIDED, MATURITY, YOUTH
-from stream_ecos.secos.kernels.knobs import KNOBS
+from stream_ecos.secos.kernels.columns import LOPSIDED, YOUTH, looks_like_sentinel
+from stream_ecos.secos.units import Columns
 
 if TYPE_CHECKING:
     from stream_ecos.secos.network import Network
 
 FIRST_REVIEW, GROWN_UP, INTERVAL = 64, 256, 8192
 """In rows. Reviews come at four times the rows of the last, until they are `INTERVAL` apart."""
-TARGET = -1
-"""Stands for a regressor's target among the columns whose units have changed."""
 _SAMPLE = 256  # nodes
-
-
-class _Columns(NamedTuple):
-    """The inputs, or the target."""
-
-    records: np.ndarray
-    table: np.ndarray
-    held: np.ndarray  # nodes by columns
+_UNITS = 32  # of the hidden layer; twice as many where categories or times bring more interactions
+_HEAVY = (
+    12.0  # a tail is heavy if a hundredth of the values lie so many times the usual offset from the median
+)
+_SHRINKAGE = 0.1  # of the covariance within classes, toward none
 
 
 def review(network: "Network") -> list[int]:
@@ -38,17 +33,14 @@ def review(network: "Network") -> list[int]:
     net, state = network.net, network.net.state
     now, n_nodes, n_inputs = (int(state[name]) for name in ("n_learned", "n_nodes", "n_inputs"))
     state["next_review"] = _next_review(now)
-    inputs = _Columns(net.inputs[:n_inputs], net.input_table[:, :n_inputs], net.incoming[:n_nodes, :n_inputs])
-    ages = now - net.nodes["born"][:n_nodes]
-    changed = inputs.records["source"][_follow_units(inputs, ages)].tolist()
+    inputs, target = Columns.of(net)
+    changed = units.follow(net)
     moved, reshaped = _recentre(inputs), _tame_tails(inputs, bend=True)
     for i in reshaped:
         net.lines[i + 1] = net.curves[i * L.CURVE_ROWS : (i + 1) * L.CURVE_ROWS] = inputs.table[
             L.SLOPE, i
         ] = 0.0
     if state["regression"]:
-        target = _Columns(net.target, net.target_table[:, :1], net.outgoing[:n_nodes])
-        changed += [TARGET] * len(_follow_units(target, ages))
         _recentre(target)
         _tame_tails(target, bend=False)
     state["unit_changes"] += len(changed)
@@ -60,21 +52,25 @@ def review(network: "Network") -> list[int]:
         )
     if state["n_coded"]:
         effects = inputs.records["part"] == L.EFFECT
-        inputs.table[L.REACH, effects] = np.maximum(inputs.table[L.REACH, effects], KNOBS["K_EFLOOR"])
+        inputs.table[L.REACH, effects] = np.maximum(inputs.table[L.REACH, effects], growth.EFFECT_REACH)
     ragged = bool((inputs.records["part"] == L.CODE).any() or np.isnan(inputs.held).any())
     if ragged != state["ragged"] or state["unrounded"]:
         state["ragged"], state["unrounded"], inputs.table[L.GRID_DENSITY] = ragged, False, 0.0
 
     room = network.capacity._replace(rounded=True)
     directions = None
-    if not state["regression"] and now >= GROWN_UP and (moved or reshaped or _next_review(now - 1) == now):
+    if (
+        not state["regression"]
+        and now >= GROWN_UP
+        and (moved or reshaped or changed or _next_review(now - 1) == now)
+    ):
         directions = _discriminants(inputs, net.nodes["label"][:n_nodes])
     if directions is not None:
         wanted = n_inputs - int(state["n_directions"]) + directions.shape[1]
         room = room._replace(directions=True, inputs=max(room.inputs, wanted))
     starting = now >= GROWN_UP and not room.curves and 0 < n_inputs <= growth.MOST_CURVES
     if starting:
-        room = room._replace(curves=True, units=int(KNOBS["K_UNITS"]))
+        room = room._replace(curves=True, units=_UNITS * (2 if state["n_coded"] else 1))
     network.resize(room)
     if directions is not None:
         _take_directions(network.net, directions)
@@ -90,41 +86,7 @@ def _next_review(now: int) -> int:
     return due if due > now else (now // INTERVAL + 1) * INTERVAL
 
 
-def _follow_units(columns: _Columns, ages: np.ndarray) -> list[int]:
-    """Where a run of unusual values has lasted, change origin and unit so that they fall where the old ones did."""
-    records, table, held = columns
-    changed = []
-    for i in np.flatnonzero(table[L.RUN] >= LASTING / 2).tolist():
-        record, (centre, deviation, reach) = records[i], table[: L.REACH + 1, i].tolist()
-        if table[L.RUN, i] < 0.8 * LASTING:
-            continue
-        table[L.RUN, i] = table[L.STEP, i] = 0.0
-        if record["part"] != L.NUMBER or table[L.BENT, i]:
-            table[L.COUNT, i] = min(table[L.COUNT, i], MATURITY - 8)
-            continue
-        origin, factor, mean, spread = (
-            float(record[name]) for name in ("origin", "factor", "run_mean", "run_spread")
-        )
-        ratio = spread * factor / deviation if spread and deviation else 1.0
-        ratio = 1.0 if 2 / 3 < ratio < 1.5 else ratio
-        away = abs((mean - origin) * factor - centre) > reach
-        # Small steps near the usual level are a quiet spell. Only those that shrank toward zero are new units.
-        shrunk = ratio < 1 / 20 and abs(mean) < 3 * ratio * (
-            abs(origin + centre / factor) + deviation / factor
-        )
-        if not (away or shrunk or ratio > 4) or not 1e-290 < factor / ratio < 1e290:
-            continue
-        record["factor"] = factor / ratio
-        record["origin"] = record["latest"] = mean - centre / record["factor"]
-        record["sentinel"], record["changes"], table[L.PREVIOUS, i] = math.nan, YOUTH, centre
-        young = ages <= record["run_rows"]
-        values = (held[young, i].astype(np.float64) / factor + origin - record["origin"]) * record["factor"]
-        held[young, i] = np.where(np.abs(values - centre) > 2 * reach, centre, values)
-        changed.append(i)
-    return changed
-
-
-def _recentre(columns: _Columns) -> bool:
+def _recentre(columns: Columns) -> bool:
     """Move the origin and the unit of columns that have wandered from where float32 is precise."""
     records, table, held = columns
     centre, reach, inverse = table[L.CENTRE], table[L.REACH], table[L.INVERSE]
@@ -145,7 +107,7 @@ def _recentre(columns: _Columns) -> bool:
     return bool(lopsided.any())
 
 
-def _tame_tails(columns: _Columns, bend: bool) -> list[int]:
+def _tame_tails(columns: Columns, bend: bool) -> list[int]:
     """Set aside values that lie wholly apart from the rest, and bend heavy tails. Returns the columns reshaped."""
     records, table, held = columns
     plain = np.flatnonzero(
@@ -159,7 +121,7 @@ def _tame_tails(columns: _Columns, bend: bool) -> list[int]:
     offsets = np.sort(np.abs(sample - medians[:, None]))
     knees = offsets[each, np.maximum(((offsets == 0).sum(axis=1) + counts - 1) // 2, 0)]
     heavy = (
-        (offsets[each, np.maximum(counts - 2 - counts // 100, 0)] > KNOBS["K_HEAVY"] * knees)
+        (offsets[each, np.maximum(counts - 2 - counts // 100, 0)] > _HEAVY * knees)
         & (knees > 0)
         & (counts >= 16)
     )
@@ -184,8 +146,10 @@ def _tame_tails(columns: _Columns, bend: bool) -> list[int]:
             )
             if not bend:
                 values[apart] = median
-            elif repeats > 1:
-                record["sentinel"] = float(commonest) / record["factor"] + record["origin"]
+            elif repeats > 1 and looks_like_sentinel(
+                raw := float(commonest) / record["factor"] + record["origin"]
+            ):
+                record["sentinel"] = raw
                 values[apart] = math.nan
             if table[L.REACH, i] < 8 * sizes[gaps[0]]:
                 continue
@@ -212,7 +176,7 @@ def _describe(table: np.ndarray, values: np.ndarray) -> None:
     table[L.COUNT], table[L.STEP], table[L.RUN] = min(len(values), 1000), 0.0, 0.0
 
 
-def _discriminants(inputs: _Columns, labels: np.ndarray) -> np.ndarray | None:
+def _discriminants(inputs: Columns, labels: np.ndarray) -> np.ndarray | None:
     """Fisher's directions among the numbers: a row of offsets, then a row for each input."""
     records, table, held = inputs
     used = np.flatnonzero(
@@ -220,9 +184,9 @@ def _discriminants(inputs: _Columns, labels: np.ndarray) -> np.ndarray | None:
     )
     every = -(-len(held) // 2048) or 1
     classes, labels, sizes = np.unique(labels[::every], return_inverse=True, return_counts=True)
-    count = min(int(KNOBS["K_DIRS"]), len(classes) - 1, len(used))
+    count = min(WIDTH, len(classes) - 1, len(used))
     if (
-        count < 1 + KNOBS["K_B"]
+        count < 1
         or not 3 <= len(used) <= growth.MOST_CURVES
         or len(labels) < 2 * (len(used) + len(classes))
         or len(classes) > 256
@@ -235,7 +199,7 @@ def _discriminants(inputs: _Columns, labels: np.ndarray) -> np.ndarray | None:
     means = np.add.reduceat(points[order], np.cumsum(sizes) - sizes) / sizes[:, None].astype(np.float32)
     points -= means[labels]
     within = (points.T @ points).astype(np.float64) / len(points)
-    within += np.eye(len(used)) * (KNOBS["K_SHRINK"] * within.trace() / len(used) + 1e-6)
+    within += np.eye(len(used)) * (_SHRINKAGE * within.trace() / len(used) + 1e-6)
     between = (means - sizes @ means / len(points)) * np.sqrt(sizes)[:, None]
     pulls = np.linalg.solve(within, between.T)
     strengths, mixtures = np.linalg.eigh(between @ pulls)
@@ -258,9 +222,9 @@ def _take_directions(net: Block, directions: np.ndarray) -> None:
     net.directions[: n_inputs + 1, :count] = directions
     if count != state["n_directions"]:
         relevances = net.input_table[L.RELEVANCE, :n_inputs]
-        relevance = relevances[former].mean() if former.any() else KNOBS["K_DREL"] * np.median(relevances)
+        relevance = relevances[former].mean() if former.any() else np.median(relevances)
         growth.drop_inputs(net, former)
-        growth.add_inputs(net, [(0, L.DIRECTION, 0)] * min(count, WIDTH))
+        growth.add_inputs(net, [(0, L.DIRECTION, 0)] * count)
         net.input_table[L.RELEVANCE, state["first_direction"] : state["n_inputs"]] = relevance
     block = slice(int(state["first_direction"]), int(state["first_direction"]) + count)
     net.incoming[:n_nodes, block] = positions

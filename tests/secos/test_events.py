@@ -89,7 +89,7 @@ def test_any_batching_of_events_gives_the_same_model(kind, delay):
 
 def test_ever_new_words_take_bounded_memory_and_leave_the_useful_ones(monkeypatch):
     monkeypatch.setattr(growth, "TERM_BYTES", 100_000)
-    model, sizes = SECoSClassifier(), set()
+    model, sizes = SECoSClassifier(kinds={"text": "text"}), set()
     for block in range(4):
         y = np.random.default_rng(block).integers(2, size=3000)
         rows = [
@@ -161,6 +161,22 @@ def test_a_lasting_change_of_units_is_followed_logged_and_counted(scale, shift, 
     assert "Field 0 has changed its units" in caplog.text
 
 
+def test_a_class_that_lies_far_from_the_first_is_not_taken_for_new_units():
+    rows, labels = (
+        np.vstack([X[:500], X[500:1000] + np.array([100, 0, 0, 0])]),
+        np.repeat(["near", "far"], 500),
+    )
+    model = SECoSClassifier()
+    model.learn_many(rows, labels)
+    assert accuracy(model.predict_many(rows), labels) > 0.99
+
+
+def test_a_far_value_that_recurs_can_mark_a_class():
+    rare = np.random.default_rng(0).random(len(X)) < 0.02
+    answers = SECoSClassifier().test_then_train(np.where(rare, 250.0, X[:, 0])[:, None], rare)
+    assert accuracy(answers[rare], rare[rare]) > 0.95
+
+
 def test_a_target_that_changes_its_units_is_followed():
     targets = (X[:, 0] ** 2 + X[:, 1]) * np.where(np.arange(len(X)) < 4000, 1, 1e4)
     errors = np.abs(SECoSRegressor().test_then_train(X, targets) - targets)
@@ -203,10 +219,9 @@ def test_the_parts_of_an_explanation_add_up_to_the_answer():
     assert {feature["feature"] for feature in report["features"]} >= {"shop", "amount", "sent"}
 
 
-def test_old_nodes_that_nothing_contradicts_outlast_new_ones():
-    model, (first, labels) = SECoSClassifier(max_nodes=512, linear_rate=0, hidden_rate=0), rings(4000)
-    model.learn_many(first[:3000], labels[:3000])
-    later, classes = blobs(20_000, features=4, classes=2, noise=1.5)
-    model.learn_many(later + 12, classes)
-    assert model.counters["evicted"] > 10_000
-    assert accuracy(model.predict_many(first[3000:]), labels[3000:]) > 0.7
+def test_eviction_takes_contradicted_nodes_before_those_that_are_merely_idle():
+    model, (later, classes) = SECoSClassifier(max_nodes=512), blobs(4000, features=4, classes=2, noise=1.5)
+    model.learn_many(X[:3000], Y[:3000])
+    model.learn_many(later + 6, classes)
+    assert model.counters["evicted"] > 6 * 512
+    assert np.mean(model.node_table()["age"] > 4000) > 0.25

@@ -42,7 +42,7 @@ def _member_type(buffer: _BufferType, name: str) -> Any:
 class _MemberTypes(AttributeTemplate):
     key = _BufferType
 
-    def generic_resolve(self, buffer: _BufferType, name: str) -> Any:
+    def generic_resolve(self, buffer: _BufferType, name: str) -> Any:  # type: ignore[override]
         return _member_type(buffer, name) if name in buffer.members else None
 
 

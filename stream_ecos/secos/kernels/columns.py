@@ -39,6 +39,15 @@ LOPSIDED = 1e6  # beyond this, float32 no longer suits the column's origin or un
 MEMORY = 5000.0  # rows over which centre and spread are averaged
 
 
+def looks_like_sentinel(raw: float) -> bool:
+    """Such as -999, 9999.9, 1e30 or 65535. Any other value that recurs far out may well mean what it says."""
+    tens, twos = math.log10(abs(raw) + 1), math.log2(abs(raw) + 1)
+    return (tens > 2.9 and abs(tens - round(tens)) < 1e-4) or (twos > 14.9 and abs(twos - round(twos)) < 1e-4)
+
+
+_looks_like_sentinel = kernel(looks_like_sentinel)
+
+
 @kernel
 def _is_sentinel(raw: float, column: Any) -> bool:
     """A review finds a sentinel among the nodes, and so knows it only as well as float32 can hold it."""
@@ -136,7 +145,7 @@ def _note_unusual(
     raw: float, column: Any, table: np.ndarray, i: int, distance: float, sentinels: bool
 ) -> None:
     """Describe the run of unusual values that this one belongs to. One that recurs far out is a sentinel."""
-    if sentinels and raw == column.stray and distance > 8 * table[REACH, i]:
+    if sentinels and raw == column.stray and distance > 4 * table[REACH, i] and _looks_like_sentinel(raw):
         column.sentinel = raw
     column.stray = raw
     if table[RUN, i] < 5:

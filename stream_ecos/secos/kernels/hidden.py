@@ -10,7 +10,6 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels.inputs import standardise
-from stream_ecos.secos.kernels.knobs import K_AVG, K_DEC, K_E, K_EA, K_EC, K_ED, K_REH, K_ROWS, K_WD
 from stream_ecos.secos.kernels.layout import (
     BY_HIDDEN,
     CENTRE,
@@ -30,6 +29,8 @@ from stream_ecos.secos.kernels.terms import SCATTER
 from stream_ecos.secos.kernels.wide import knot_of, softmax
 
 ACTIVITY, BLAME = range(2)  # rows of `per_unit`
+FADING = 0.005  # of the weights, for each unit of step size
+MEMORY = 1000.0  # steps, of the mean
 AVERAGING = 64  # steps between updates of the mean
 
 
@@ -147,7 +148,7 @@ def _step(net: Net, work: Work, row: int, target: float, weight: float) -> None:
 
 @kernel
 def _step_size(net: Net) -> float:
-    return net.state.hidden_rate * max(1 / math.sqrt(1 + net.state.n_rehearsed / net.knobs[K_DEC]), 0.15)
+    return net.state.hidden_rate * max(1 / math.sqrt(1 + net.state.n_rehearsed / 3000), 0.15)
 
 
 @kernel
@@ -171,10 +172,8 @@ def standard_target(net: Net, held: float) -> float:
 def learn(net: Net, work: Work, target: float, weight: float) -> None:
     """Learn the row, then rehearse nodes. The effort follows the layer's weight in the answer, unless it is new."""
     state, before = net.state, net.state.n_rehearsed
-    effort = min(max(net.mixer[MIX, BY_HIDDEN] / net.knobs[K_E], net.knobs[K_EA]), 1.0) * (
-        net.knobs[K_REH] + net.knobs[K_EC] / (1 + state.n_learned / net.knobs[K_ROWS])
-    )
-    state.hidden_steps += net.knobs[K_ED] if before < 1024 else effort
+    merit = min(max(net.mixer[MIX, BY_HIDDEN] / 0.15, 0.3), 1.0)
+    state.hidden_steps += 6.0 if before < 1024 else merit * (1.2 + 3.3 / (1 + state.n_learned / 2048))
     steps = int(state.hidden_steps)
     state.hidden_steps -= steps
     for turn in range(min(steps, 16) if state.n_nodes else 0):
@@ -190,7 +189,7 @@ def learn(net: Net, work: Work, target: float, weight: float) -> None:
             weight = 1.0
         _step(net, work, REHEARSED_STANDARD if turn else STANDARD, target, weight)
     if state.n_rehearsed // AVERAGING > before // AVERAGING:
-        keep = 1 - net.knobs[K_WD] * _step_size(net) * AVERAGING
-        rate = min(1.0, AVERAGING * max(net.knobs[K_AVG], 8 / state.n_rehearsed))
+        keep = 1 - FADING * _step_size(net) * AVERAGING
+        rate = min(1.0, AVERAGING * max(1 / MEMORY, 8 / state.n_rehearsed))
         _average(net.hidden, state.n_inputs * CURVE_ROWS, keep, rate)
         _average(net.readout, state.n_outputs, keep, rate)

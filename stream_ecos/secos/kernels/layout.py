@@ -30,7 +30,7 @@ STATE = _record(
     f8="""sensitivity_threshold error_threshold learning_rate_one learning_rate_two aggregation_distance
     aggregation_difference relevance_rate linear_rate hidden_rate forgetting_rate
     total_weight changes expected_changes usual_distance usual_error agreement alarm sharpness sharpness_power
-    deference unjudged wide_error period_sum period_squares former_sum former_squares
+    deference unjudged word_variance word_power wide_error period_sum period_squares former_sum former_squares
     dependence hidden_error hidden_steps served_error""",
     # `ragged`: some node lacks a value or holds a category. `signed`: some node holds a negative value.
     # `settled`: no input's origin or unit is in doubt. `unrounded`: the search may not use the grid.
@@ -88,7 +88,7 @@ BY_NODES, BY_PRIOR, BY_NUMBERS, BY_TERMS, BY_HIDDEN, BY_DEFERENCE, BY_RECOGNITIO
 # Rows of `per_input` and `per_output`, which both start with the encoded `VALUE`.
 VALUE, SCALE, ABSENT, STANDARD, KNOT, OFFSET, PULL, REHEARSED_STANDARD, REHEARSED_KNOT = range(9)
 PACKED_VALUE, PACKED_SCALE, PACKED_LIMIT, PACKED_INSTEAD = range(9, 13)
-VOTE, OUTPUT, ERROR, SCORE, DOUBT, CURVATURE, NUMBERS_SCORE = range(1, 8)
+VOTE, OUTPUT, ERROR, SCORE, DOUBT, CURVATURE, WORDS_SCORE, NUMBERS_SCORE = range(1, 9)
 
 # Rows of `per_active`, a lane for each active node, nearest first. They have room for as many again.
 DISTANCE, LOG_RATIO, SHARE, CREDIT, SPARE = range(5)
@@ -135,7 +135,6 @@ NET: Members = {
     # Where distances were worked out beforehand, only nodes that have changed since take a slot in the tiles.
     "slot_of": ("<i8", 1),  # by node; -1 for none
     "node_of": ("<i8", 1),  # by slot, after the count of slots in use
-    "knobs": ("<f8", 1),
 }
 
 WORK: Members = {

@@ -18,7 +18,6 @@ from stream_ecos.secos.kernels import (
     wide,
 )
 from stream_ecos.secos.kernels.columns import ABSURD, MATURITY, encode, is_settled, settle, track
-from stream_ecos.secos.kernels.knobs import K_RELF, K_RELS, K_SPARE
 from stream_ecos.secos.kernels.layout import (
     CENTRE,
     COUNT,
@@ -107,9 +106,7 @@ def appraise(net: Net, work: Work, target: float, label: int, weight: float) -> 
     """Compare the recall with the label: the nodes' error, and each active node's credit."""
     state, result = net.state, work.recall
     result.error = _desire(net, work, target)
-    result.spared = (
-        state.adaptive and not state.regression and net.knobs[K_SPARE] > 0 and rare.spare(net, work, label)
-    )
+    result.spared = state.adaptive and not state.regression and rare.spare(net, work, label)
     if result.n_active and _is_informative(net, label):
         if state.regression:
             adapt.credit_target(net, work, weight)
@@ -127,8 +124,8 @@ def judge(net: Net, work: Work, label: int, weight: float, speed: float) -> None
         intervals.note(net, work)
     if not result.spared:
         mixing.learn(net, work, weight * speed)
-    if result.n_active and (net.knobs[K_RELS] > 0 or not result.late):
-        adapt.adapt_distance(net, work, speed * (net.knobs[K_RELS] if result.late else 1.0))
+    if result.n_active:
+        adapt.adapt_distance(net, work, speed * (1.5 if result.late else 1.0))  # fewer late rows are judged
 
 
 @kernel
@@ -158,7 +155,6 @@ def _learn_row(
     weight: float,
     relative_weight: float,
     speed: float,
-    delay: int,
 ) -> None:
     """Add a node if the row is novel or answered badly, and else move the winner. Then teach the other parts."""
     state, result = net.state, work.recall
@@ -177,8 +173,6 @@ def _learn_row(
                     state.n_learned, 500
                 )
                 adapt.adapt_masses(net, work, speed)
-                if delay and net.knobs[K_RELF] > 0:
-                    adapt.adapt_distance(net, work, speed * net.knobs[K_RELF])
                 if not classifying:
                     adapt.adapt_slopes(net, work)
             usual = state.usual_distance
@@ -209,7 +203,7 @@ def _learn_row(
         # A long run of one label is one piece of evidence, not many.
         if result.n_active and not (new_class or spared) and (speed == 1 or label != state.last_label):
             relabelling.check(net, work, label, error)
-        if classifying and state.n_nodes and net.knobs[K_SPARE] >= 0:
+        if classifying and state.n_nodes:
             visited = (changed if new_class else state.n_learned) % state.n_nodes
             rare.keep_telling_features(net, visited)
             rare.heal(net, visited)
@@ -229,13 +223,12 @@ def learn(
     weight: float,
     relative_weight: float,
     speed: float,
-    delay: int,
 ) -> bool:
     """Learn the row just recalled. True if the nodes must be placed in the search's tiles again."""
     state = net.state
     sound = not math.isnan(work.recall.error)
     if sound:
-        _learn_row(net, work, batch, row, label, weight, relative_weight, speed, delay)
+        _learn_row(net, work, batch, row, label, weight, relative_weight, speed)
     state.n_learned += 1
     state.total_weight += weight
     newly_ragged = sound and not state.ragged and 0 < work.recall.n_present < state.n_inputs

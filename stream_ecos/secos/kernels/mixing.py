@@ -11,7 +11,6 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels import periods
-from stream_ecos.secos.kernels.knobs import K_FLOOR, K_LATEW, K_MIXQ, K_MIXV, K_PV, K_RQ
 from stream_ecos.secos.kernels.layout import (
     BY_DEFERENCE,
     BY_HIDDEN,
@@ -34,6 +33,12 @@ from stream_ecos.secos.kernels.layout import (
 from stream_ecos.secos.kernels.rare import CLOSE
 from stream_ecos.secos.kernels.recall import is_unfamiliar
 from stream_ecos.secos.kernels.wide import softmax
+
+FIRST_WEIGHTS = 0.25, 0.15, 0.5, 0.7, 0.1, 1.0, 1.0
+"""A classifier's, by `PARTS`. A regressor starts with the nodes' answer alone."""
+FIRST_VARIANCE = 0.02
+DRIFT, QUANTITY_DRIFT = 1.5e-4, 4.5e-4  # how far each row takes the covariance back to its first value
+VOTE_FLOOR = 0.02
 
 
 @kernel
@@ -59,7 +64,7 @@ def weigh_classes(net: Net, work: Work) -> None:
     top = v.splat(-1e30)
     for label in range(0, state.n_outputs, WIDTH):
         lanes = v.count_from(label)
-        v.store(parts, (BY_NODES, label), v.log(v.load(out, (VOTE, label)) + net.knobs[K_FLOOR]))
+        v.store(parts, (BY_NODES, label), v.log(v.load(out, (VOTE, label)) + VOTE_FLOOR))
         v.store(
             parts,
             (BY_PRIOR, label),
@@ -80,7 +85,7 @@ def weigh_classes(net: Net, work: Work) -> None:
         )
         lift, lead = backing * (peak - others), v.load(out, (VOTE, label)) * (2 - 2 * state.deference)
         deference, recognition = (
-            unfamiliar * v.fma(lead, 0.25, lift) * (1 - close),
+            unfamiliar * v.fma(lead, 0.5, lift) * (1 - close),
             unfamiliar * (lift + lead) * close,
         )
         v.store(parts, (BY_DEFERENCE, label), deference)
@@ -124,10 +129,10 @@ def _first_covariance(net: Net, part: int) -> Any:
             holders = v.if_less(
                 lanes, BY_HIDDEN + 0.5, v.if_less(v.magnitude(lanes - BY_TERMS), 0.5, 0.0, 1.0), 0.0
             )
-            row = own * (4 + net.knobs[K_PV]) - holders
+            row = own * 7.0 - holders
         elif part <= BY_HIDDEN and part != BY_TERMS:
             row = own - prior
-    return row * net.knobs[K_MIXV]
+    return row * FIRST_VARIANCE
 
 
 @kernel
@@ -136,7 +141,7 @@ def learn(net: Net, work: Work, weight: float) -> None:
     state, out, mixer, lanes = net.state, work.per_output, net.mixer, v.count_from(0)
     if mixer[0, 0] == 0:
         doubt(net)
-    pull, drift = 0.0, net.knobs[K_MIXQ] * (net.knobs[K_RQ] if state.regression else 1.0)
+    pull, drift = 0.0, QUANTITY_DRIFT if state.regression else DRIFT
     if state.regression:
         miss, noise = (
             (out[VALUE, 0] - out[OUTPUT, 0]) * net.target_table[INVERSE, 0],
@@ -148,7 +153,7 @@ def learn(net: Net, work: Work, weight: float) -> None:
         shift = pull if state.regression else out[VALUE, 0] - out[OUTPUT, 0]
         state.period_sum += shift
         state.period_squares += shift * shift
-        discount = max((periods.dependence(net) - 1.5) * net.knobs[K_LATEW], 1.0)
+        discount = max((periods.dependence(net) - 1.5) * 1.5, 1.0)
         weight /= discount
         drift /= 1.0 if state.regression else discount
     slopes = steps = v.splat(0.0)
@@ -170,8 +175,13 @@ def learn(net: Net, work: Work, weight: float) -> None:
         row = v.if_less(v.magnitude(row), 1e-15, 0.0, row)
         v.store(mixer, (part, 0), v.fma(_first_covariance(net, part) - row, drift, row))
     # The prior may count against itself, since the other parts hold it too. So may a regressor's corrections.
-    least = v.if_less(v.magnitude(lanes - BY_PRIOR), 0.5, -8.0, -1.0 if state.regression else 0.0)
-    v.store(mixer, (MIX, 0), v.clip(v.fma(steps, gain, v.load(mixer, (MIX, 0))), least, 8.0))
+    # Among even classes nothing would hold it back from growing to crush a silent one.
+    from_prior = v.magnitude(lanes - BY_PRIOR)
+    least, most = (
+        v.if_less(from_prior, 0.5, -8.0, -1.0 * state.regression),
+        v.if_less(from_prior, 0.5, 1.0, 8.0),
+    )
+    v.store(mixer, (MIX, 0), v.clip(v.fma(steps, gain, v.load(mixer, (MIX, 0))), least, most))
     state.deference = max(state.deference - 0.002, 0.0)
 
 

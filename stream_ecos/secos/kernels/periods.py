@@ -9,7 +9,6 @@ import numpy as np
 
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
-from stream_ecos.secos.kernels.knobs import K_D, K_EVERY, K_JUDGE
 from stream_ecos.secos.kernels.layout import FORMER, MEAN, WEIGHT, Net
 
 SHORTEST = 16  # rows. Shorter periods would be spent on copying.
@@ -79,9 +78,7 @@ def keep_time(net: Net, delay: int) -> bool:
         state.period_end = min(((now + length // 2) // length + 1) * length, 2 * now + SHORTEST)
         _begin(net)
     staleness = (now - state.period_start + 1) / max(state.period_end - state.period_start, 1)
-    state.unjudged += min(1.0, net.knobs[K_JUDGE] * staleness) * max(
-        min(net.knobs[K_D] / (now + 1), 1.0), 1 / net.knobs[K_EVERY]
-    )
+    state.unjudged += min(1.0, 5 * staleness) * (1.0 if state.regression or now < 8192 else 0.5)
     due = state.unjudged >= 1
     state.unjudged -= due
     return due

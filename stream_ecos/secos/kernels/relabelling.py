@@ -8,8 +8,7 @@ from typing import Any
 
 from stream_ecos.learners.simd import kernel
 from stream_ecos.secos.kernels import mixing, periods
-from stream_ecos.secos.kernels.knobs import K_C
-from stream_ecos.secos.kernels.layout import SLOPE, SLOPE_POWER, SURENESS, VOTE, WEIGHT, Net, Work
+from stream_ecos.secos.kernels.layout import SLOPE, SLOPE_POWER, SURENESS, VOTE, Net, Work
 from stream_ecos.secos.kernels.structure import remove
 
 ALARM = 22.0  # log odds at which a change is certain: about twenty contradictions on end
@@ -34,7 +33,7 @@ def _watch(record: Any, agreed: bool, now: int, dependence: float) -> None:
 
 @kernel
 def _forget(net: Net, label: int) -> None:
-    """Remove the class's nodes that have not won since its alarm began, and its part in the linear model."""
+    """Remove the class's nodes that have not won since its alarm began, and grow unsure of its lines."""
     state, record = net.state, net.classes[label]
     for index in range(state.n_nodes - 1, -1, -1):
         if net.nodes[index].label == label and net.nodes[index].last_win < record.alarm_start:
@@ -43,7 +42,6 @@ def _forget(net: Net, label: int) -> None:
     record.alarm, record.agreement, record.trials = 0.0, 0.0, 0
     for i in range(state.n_inputs + 1):
         net.lines[i, SURENESS, label] = 0.0
-        net.lines[i, WEIGHT, label] *= net.knobs[K_C]
     for i in range(state.n_inputs):
         net.input_table[SLOPE, i] = net.input_table[SLOPE_POWER, i] = 0.0
     mixing.doubt(net)

@@ -8,7 +8,6 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels import grid
-from stream_ecos.secos.kernels.knobs import K_HIDE
 from stream_ecos.secos.kernels.layout import (
     ABSENT,
     BY_NODE,
@@ -144,7 +143,8 @@ def measure(net: Net, work: Work, known: np.ndarray, row: int, delay: int) -> No
         since = v.stamp(
             state.n_learned
             - min(
-                delay if net.knobs[K_HIDE] else min(2 * delay, state.n_learned - state.period_start),
+                2 * delay,
+                state.n_learned - state.period_start,
                 state.n_nodes // 2,
             )
         )

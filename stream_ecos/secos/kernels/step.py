@@ -31,7 +31,6 @@ from stream_ecos.secos.kernels import (
     terms,
     wide,
 )
-from stream_ecos.secos.kernels.knobs import K_F
 from stream_ecos.secos.kernels.layout import (
     BY_HIDDEN,
     CENTRE,
@@ -60,13 +59,13 @@ CROWDED = 0.6
 
 
 @kernel
-def _forward(net: Net, work: Work, batch: Batch, row: int, delay: int, terms_delay: int) -> None:
+def _forward(net: Net, work: Work, batch: Batch, row: int, delay: int) -> None:
     """Recall a row. With a `delay`, leave out what has been learned since it was answered."""
     state, result = net.state, work.recall
     inputs.read(net, work, batch.cells[row])
     result.n_active, result.n_terms, result.late = 0, 0, delay > 0
     if state.adaptive:
-        wide.score_terms(net, work, batch, row, terms_delay)
+        wide.score_terms(net, work, batch, row)
     inputs.finish(net, work)
     if result.n_present and state.n_nodes:
         measure(net, work, batch.known, row, delay)
@@ -206,7 +205,7 @@ def _take_step(net: Net, work: Work, batch: Batch, step: int, answered: bool) ->
     for turn in range(4):  # a loop, so that the forward pass is compiled once
         recalled = wanted != held
         if recalled:
-            _forward(net, work, batch, row, wanted, delay if turn and net.knobs[K_F] else wanted)
+            _forward(net, work, batch, row, wanted)
             held = wanted
         if turn == 0:
             if not answered and held == 0:
@@ -231,7 +230,7 @@ def _take_step(net: Net, work: Work, batch: Batch, step: int, answered: bool) ->
             if turn == 2 and judged:
                 learning.judge(net, work, label, weight, speed)
             wanted = 0
-    if learning.learn(net, work, batch, row, label, order.weight, weight, speed, delay):
+    if learning.learn(net, work, batch, row, label, order.weight, weight, speed):
         _rebuild(net, False)
     return True
 

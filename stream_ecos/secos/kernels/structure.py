@@ -7,7 +7,6 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels.adapt import RANGE
-from stream_ecos.secos.kernels.knobs import K_EB
 from stream_ecos.secos.kernels.layout import ABSENT, CAP, INVERSE, OUTPUT, SCALE, SHARE, VALUE, Net, Work
 from stream_ecos.secos.kernels.periods import keep_node
 from stream_ecos.secos.kernels.search import gap, place
@@ -45,10 +44,10 @@ def move_outgoing(net: Net, work: Work, rate: float) -> None:
 
 @kernel
 def least_useful(net: Net) -> int:
-    """Of the next few nodes, the one with the most rows since a win for each unit of mass.
+    """Of the next few nodes, the one with the least mass, and among near equals the one longest without a win.
 
-    Redundant nodes seldom win and contradicted ones lose mass. A class that holds under a quarter of an
-    even share of the budget gives up a node only if no other class can.
+    Only rows that contradict a node take its mass, so nodes that the stream has left for a while are kept. A
+    class that holds under a quarter of an even share of the budget gives up a node only if no other class can.
     """
     state = net.state
     reserve = 0 if state.regression else max(1, state.max_nodes // (4 * state.n_outputs))
@@ -58,7 +57,7 @@ def least_useful(net: Net) -> int:
             break
         state.hand = state.hand + 1 if state.hand + 1 < state.n_nodes else 0
         node = net.nodes[state.hand]
-        score = (state.n_learned - node.last_win + 1) / np.float64(node.mass) ** net.knobs[K_EB]
+        score = (state.n_learned - node.last_win + 1) / np.float64(node.mass) ** 32
         if net.classes[node.label].nodes <= reserve:
             score = -1 / score
         if score > worst_score:

@@ -17,7 +17,7 @@ SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def _bucket(net: Net, key: int) -> int:
+def _bucket(net: Net, key: int) -> np.int64:
     """The first slot of the key's bucket."""
     share = (np.uint64(key) * SCATTER) >> np.uint64(32)
     return np.int64((share * np.uint64(len(net.terms) // WAYS)) >> np.uint64(32)) * WAYS

@@ -13,21 +13,6 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels import terms
-from stream_ecos.secos.kernels.knobs import (
-    K_A,
-    K_CAT,
-    K_CURVE,
-    K_HG,
-    K_LINE,
-    K_MV,
-    K_QB,
-    K_QL,
-    K_QT,
-    K_RD,
-    K_RV,
-    K_TIME,
-    K_WORD,
-)
 from stream_ecos.secos.kernels.layout import (
     BY_TERMS,
     CODE,
@@ -44,13 +29,23 @@ from stream_ecos.secos.kernels.layout import (
     SURENESS,
     VALUE,
     WEIGHT,
+    WORDS_SCORE,
     Batch,
     Net,
     Work,
 )
 
 USUAL_RATE = 0.3  # the `linear_rate` at which the first variances are those below
-BIAS_VARIANCE = 1.0
+
+# First variances, in log odds or in a target's spreads. That of words is learned, from one of two starts.
+BIAS_VARIANCE, LINE_VARIANCE, CURVE_VARIANCE, CATEGORY_VARIANCE, TIME_VARIANCE = 1.0, 0.015, 0.03, 0.1, 0.03
+TEXT_VARIANCE, WORDS_BESIDE_FIELDS = 1.0, 0.05
+MANY_CLASSES, QUANTITIES = 4.0, 0.5  # factors for a category's variance
+
+# The variance that a use gives back, as multiples of the `forgetting_rate`. A curve's is 1.
+BIAS_DRIFT, LINE_DRIFT, TERM_DRIFT, QUANTITY_DRIFT = 30.0, 2.0, 2.0, 10.0
+
+CAUTION = 0.05  # the squared error's share in the curvature, so that a surprise cannot throw a weight far
 
 
 @kernel
@@ -63,7 +58,7 @@ def _add_term(net: Net, work: Work, slot: int, row: int, amount: float) -> None:
 
 
 @kernel
-def score_terms(net: Net, work: Work, batch: Batch, row: int, delay: int) -> None:
+def score_terms(net: Net, work: Work, batch: Batch, row: int) -> None:
     """Sum the terms' weights, and give the nodes each category's effect: how it shifts the odds, or the target."""
     state, known = net.state, 0
     for output in range(0, state.n_outputs, WIDTH):
@@ -88,13 +83,13 @@ def score_terms(net: Net, work: Work, batch: Batch, row: int, delay: int) -> Non
         if column.part == EFFECT and work.raw[column.source] == work.raw[column.source]:
             slot, effect = work.slots[column.source], np.float32(0)
             if slot >= 0:
-                weights = net.term_weights[slot, terms.served_row(net, slot, delay)]
+                weights = net.term_weights[slot, terms.served_row(net, slot, work.recall.late)]
                 effect = weights[0] if state.regression else weights[column.lane] - weights[0]
             work.per_input[VALUE, i] = effect
 
 
 @kernel
-def knot_of(work: Work, row: int, i: int) -> tuple[int, Any]:
+def knot_of(work: Work, row: int, i: int) -> tuple[Any, Any]:
     """The first of the two rows of input `i`'s curve that its value lies between, and the second's share."""
     place = work.per_input[row, i]
     knot = np.int32(place)
@@ -161,49 +156,40 @@ def _visit_terms(net: Net, work: Work, batch: Batch, row: int, update: bool, dri
     state, out, weights = net.state, work.per_output, net.term_weights
     n_inputs, scale = state.n_inputs if state.n_coded else 0, state.linear_rate / USUAL_RATE
     start, stop, length = terms.span(batch, row)
+    factor = QUANTITIES if state.regression else MANY_CLASSES if state.n_outputs > 2 else 1.0
     for at in range(start - n_inputs, stop if len(net.terms) else start - n_inputs):
         i = at - start + n_inputs
         if at >= start:
-            key, amount, variance = (
-                batch.hashes[at] | 1,
-                np.float32(batch.amounts[at] * length),
-                net.knobs[K_WORD],
-            )
-            if n_inputs:
-                variance = net.knobs[K_A] or variance
+            key, amount = batch.hashes[at] | 1, np.float32(batch.amounts[at] * length)
+            variance, sums = scale * state.word_variance, WORDS_SCORE
         elif terms.is_coded(net, i):
-            key, amount, variance = work.keys[i], np.float32(1), net.knobs[K_CAT]
-            if net.inputs[i].part != CODE:
-                variance *= net.knobs[K_TIME]
+            key, amount, sums = work.keys[i], np.float32(1), SCORE
+            variance = scale * factor * (CATEGORY_VARIANCE if net.inputs[i].part == CODE else TIME_VARIANCE)
         else:
             continue
         slot = terms.find(net, key) if update else terms.admit(net, key)
-        variance *= scale * (
-            net.knobs[K_RV]
-            if state.regression
-            else net.knobs[K_MV]
-            if state.n_outputs > 2 and at < start
-            else 1.0
-        )
+        own_drift = np.float32(drift * TERM_DRIFT / variance)
         for output in range(0, state.n_outputs if slot >= 0 else 0, WIDTH):
             if update:
                 pull, curvature = v.load(out, (ERROR, output)), v.load(out, (CURVATURE, output))
-                _update(
-                    weights,
-                    slot,
-                    output,
-                    amount,
-                    pull * variance,
-                    curvature * variance,
-                    np.float32(drift * net.knobs[K_QT] / variance),
-                )
+                _update(weights, slot, output, amount, pull * variance, curvature * variance, own_drift)
             else:
-                score = v.fma(
-                    v.load_row(weights, (slot, WEIGHT, output)), amount, v.load(out, (SCORE, output))
+                weight, doubt = (
+                    v.load_row(weights, (slot, WEIGHT, output)),
+                    _doubt(weights, slot, output, amount),
                 )
-                v.store(out, (SCORE, output), score)
-                doubt = v.fma(_doubt(weights, slot, output, amount), variance, v.load(out, (DOUBT, output)))
-                v.store(out, (DOUBT, output), doubt)
+                v.store(out, (sums, output), v.fma(weight, amount, v.load(out, (sums, output))))
+                v.store(out, (DOUBT, output), v.fma(doubt, variance, v.load(out, (DOUBT, output))))
+
+
+@kernel
+def _adapt_word_variance(net: Net, slope: float) -> None:
+    """Words whose scores keep falling short of the labels need more room to move, and those that overshoot less."""
+    state = net.state
+    if slope:
+        state.word_power += (slope * slope - state.word_power) * (0.01 if state.word_power else 1.0)
+        step = 0.01 * slope / math.sqrt(state.word_power + 1e-12)
+        state.word_variance = min(max(state.word_variance * (1 + step), 0.005), TEXT_VARIANCE)
 
 
 @kernel
@@ -217,11 +203,7 @@ def _numbers_doubt(net: Net, work: Work, output: int) -> Any:
             curves += _doubt(net.curves, knot, output, np.float32(1) - share) + _doubt(
                 net.curves, knot + 1, output, share
             )
-    return (
-        _doubt(net.lines, 0, output, 1.0) * BIAS_VARIANCE
-        + lines * net.knobs[K_LINE]
-        + curves * net.knobs[K_CURVE]
-    )
+    return _doubt(net.lines, 0, output, 1.0) * BIAS_VARIANCE + lines * LINE_VARIANCE + curves * CURVE_VARIANCE
 
 
 @kernel
@@ -239,13 +221,13 @@ def _update_numbers(net: Net, work: Work, output: int, drift: float) -> None:
         1.0,
         pull * BIAS_VARIANCE,
         curvature * BIAS_VARIANCE,
-        drift * net.knobs[K_QB] / BIAS_VARIANCE,
+        drift * BIAS_DRIFT / BIAS_VARIANCE,
     )
-    line, curve = net.knobs[K_LINE], net.knobs[K_CURVE]
+    line, curve = LINE_VARIANCE, CURVE_VARIANCE
     line_pull, line_curvature, line_drift = (
         pull * line,
         curvature * line,
-        np.float32(drift * net.knobs[K_QL] / line),
+        np.float32(drift * LINE_DRIFT / line),
     )
     curve_pull, curve_curvature, curve_drift = pull * curve, curvature * curve, np.float32(drift / curve)
     for n in range(work.recall.n_numbers):
@@ -258,38 +240,53 @@ def _update_numbers(net: Net, work: Work, output: int, drift: float) -> None:
 
 
 @kernel
+def _note_errors(net: Net, work: Work, target: float, weight: float) -> None:
+    """From the row's scores and their doubt: each output's curvature, and the error that its weights will share."""
+    state, out = net.state, work.per_output
+    for output in range(0, state.n_outputs, WIDTH):
+        v.store(out, (SCORE, output), v.load(out, (SCORE, output)) + v.load(out, (WORDS_SCORE, output)))
+    miss, noise, slopes = target - out[SCORE, 0], max(state.wide_error, 1e-3), v.splat(0.0)
+    if state.regression:
+        state.wide_error += (min(abs(miss), 5 * noise) - noise) / min(state.n_learned + 2, 200)
+    else:
+        softmax(out, np.int64(SCORE), np.int64(SCORE), state.n_outputs)
+    for output in range(0, state.n_outputs, WIDTH):
+        if state.regression:
+            curvature = v.if_less(v.count_from(0), 1, 1 / (noise * max(abs(miss), noise)), 0.0)
+            error = curvature * miss
+        else:
+            chance = v.load(out, (SCORE, output))
+            error = v.load(out, (VALUE, output)) - chance
+            curvature = v.fma(chance * (1.0 - chance), 1 - CAUTION, error * error * CAUTION)
+            curvature *= (
+                2.0 if state.n_outputs == 2 else 1.0
+            )  # the other class's weights move the odds as far again
+        slopes = v.fma(error, v.load(out, (WORDS_SCORE, output)), slopes)
+        curvature *= weight
+        v.store(out, (CURVATURE, output), curvature)
+        v.store(out, (ERROR, output), error * weight / v.fma(curvature, v.load(out, (DOUBT, output)), 1.0))
+    if state.n_inputs:
+        _adapt_word_variance(net, v.total(slopes))
+
+
+@kernel
 def learn(net: Net, work: Work, batch: Batch, row: int, target: float, weight: float) -> None:
     """`target` is a class's number, or a quantity in spreads from its centre, whose loss is Huber's."""
     state, out = net.state, work.per_output
+    if not state.word_power:
+        state.word_variance = WORDS_BESIDE_FIELDS if state.n_inputs else TEXT_VARIANCE
+    # A grown classifier is so sure of its numbers that their doubt is not worth adding up.
+    sure = not state.regression and state.n_learned > 1024 and len(net.curves) > 0 and weight < 2
     for output in range(0, state.n_outputs, WIDTH):
         v.store(out, (SCORE, output), v.load(out, (NUMBERS_SCORE, output)))
-        v.store(out, (DOUBT, output), _numbers_doubt(net, work, output) * (state.linear_rate / USUAL_RATE))
-    drift = state.forgetting_rate
+        v.store(out, (WORDS_SCORE, output), v.splat(0.0))
+        doubt = v.splat(0.0) if sure else _numbers_doubt(net, work, output)
+        v.store(out, (DOUBT, output), doubt * (state.linear_rate / USUAL_RATE))
+    drift = state.forgetting_rate * (QUANTITY_DRIFT * state.wide_error**2 if state.regression else 1.0)
     for turn in range(2):  # a loop, so that the visit is compiled once
         _visit_terms(net, work, batch, row, turn == 1, drift)
-        if turn:
-            break
-        miss, noise = target - out[SCORE, 0], max(state.wide_error, 1e-3)
-        if state.regression:
-            state.wide_error += (min(abs(miss), 5 * noise) - noise) / min(state.n_learned + 2, 200)
-            drift *= noise * noise * net.knobs[K_RD]
-        else:
-            softmax(out, np.int64(SCORE), np.int64(SCORE), state.n_outputs)
-        for output in range(0, state.n_outputs, WIDTH):
-            if state.regression:
-                curvature = v.if_less(v.count_from(0), 1, 1 / (noise * max(abs(miss), noise)), 0.0)
-                error = curvature * miss
-            else:
-                chance = v.load(out, (SCORE, output))
-                error = v.load(out, (VALUE, output)) - chance
-                # With two classes, each one's weights move the odds as far again.
-                curvature = v.fma(
-                    chance * (1.0 - chance), 1 - net.knobs[K_HG], error * error * net.knobs[K_HG]
-                ) * (2.0 if state.n_outputs == 2 else 1.0)
-            curvature *= weight
-            v.store(out, (CURVATURE, output), curvature)
-            v.store(
-                out, (ERROR, output), error * weight / v.fma(curvature, v.load(out, (DOUBT, output)), 1.0)
-            )
+        if not turn:
+            _note_errors(net, work, target, weight)
     for output in range(0, state.n_outputs, WIDTH):
-        _update_numbers(net, work, output, drift)
+        if state.regression or v.bits_at_most(0.001, v.magnitude(v.load(out, (ERROR, output)))):
+            _update_numbers(net, work, output, drift)
