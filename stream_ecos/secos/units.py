@@ -69,6 +69,9 @@ def follow(net: Block) -> list[int]:
     for change in changes:
         held = points if change.columns is inputs else answers
         held[young, change.index] = change.convert(held[young, change.index])
+    # The run has worn down the relevance of its columns, which would hide how well they fit once converted.
+    relevances, moved = inputs.table[L.RELEVANCE], [c.index for c in changes if c.columns is inputs]
+    relevances[moved] = np.maximum(relevances[moved], relevances.max(initial=0) / 2)
     if not _agree(net, (points, answers), (inputs.held, target.held), young):
         for change in changes:
             _widen(change.columns, change.index)
