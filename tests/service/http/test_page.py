@@ -1,5 +1,6 @@
 """The live page, in headless Chromium."""
 
+import json
 import re
 from contextlib import ExitStack
 from functools import partial
@@ -250,6 +251,22 @@ def test_drift_is_named_by_its_field_on_the_page_and_nowhere_in_the_metrics(serv
     assert (
         server.samples("drift_alarms_total")["vanished"] == 1 and "<script" not in server.ask("/metrics").text
     )
+
+
+def test_a_detectors_page_names_the_key_and_the_field_of_an_anomaly(serve_bench, page):
+    bench, server = serve_bench(model__learner="secos-anomaly", model__per="key")
+    rows = np.random.default_rng(0).normal([20, 1013], 1, (3000, 2)).tolist()
+    records = [{"features": {"heat": heat, "pressure": pressure}} for heat, pressure in rows]
+    bench.feed(records, [b"fine", b"faulty"] * 1500)
+    bench.feed([{"features": {"heat": 20, "pressure": 1113.5}}] * 30, [b"faulty"] * 30)
+    flags = [answer["anomaly"] for answer in map(json.loads, bench.answers) if answer["anomaly"] is not None]
+    assert server.samples("anomalies_total") == {None: sum(flags)}
+    page.goto(server.url)
+    expect(tile(page, "Anomalies")).to_contain_text(f"{sum(flags)}of {len(flags):,} rows")
+    expect(page.locator("#anomalies li").first).to_contain_text("faultypressure is 1,11")
+    expect(page.locator("#keys tr").nth(1)).to_contain_text("faulty doing badly")
+    expect(page.locator("#map-legend")).to_have_text("a usual pattern")
+    expect(page.locator("#decisions")).to_be_hidden()
 
 
 def test_the_weakest_class_is_shown_however_many_there_are(serve, page):
