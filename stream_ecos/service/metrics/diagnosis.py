@@ -62,7 +62,7 @@ def _evident(monitor: "Monitor", keys: KeyCounts) -> Iterator[Problem]:
         )
     if drifts := monitor.alarms.recent_drifts():
         names = [*dict.fromkeys(drift.field or "the answers" for drift in reversed(drifts))]
-        others = f" and {len(names) - _NAMED_FIELDS} more" if len(names) > _NAMED_FIELDS else ""
+        others = f" and at least {len(names) - _NAMED_FIELDS} more" if len(names) > _NAMED_FIELDS else ""
         yield Problem(
             ProblemKind.DRIFT,
             f"In the last {DRIFT_SECONDS // 60} minutes there has been drift in "
