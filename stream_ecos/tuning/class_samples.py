@@ -12,8 +12,8 @@ from stream_ecos.rows import flatten
 from stream_ecos.tuning.journal import as_mapping
 
 PER_CLASS = 8
-FAINTEST, KEPT_SHARE = 0.1, 0.5
-"""If the live model gives a class's old rows the first on average, a challenger must give the second of as much."""
+FAINTEST = 0.1
+"""The live model knows a class if it gives its old rows this probability, on average."""
 UNSAMPLED_ROWS = 32  # a model keeps no sample before this, so that thousands of tiny ones stay small
 MOST_BYTES = 8_000_000
 
@@ -59,8 +59,13 @@ class ClassSamples:
         self._samples = {label: sample for label, sample in self._samples.items() if label in self.counts}
         self.nbytes = sum(len(row) for sample in self._samples.values() for row in sample)
 
-    def forgotten(self, live: Learner, challenger: Learner, counts_before: dict[Hashable, int]) -> list[Any]:
-        """The classes, all but silent since `counts_before`, that the live model knows and the challenger has lost."""
+    def forgotten(
+        self, live: Learner, challenger: Learner, counts_before: dict[Hashable, int], kept: float
+    ) -> list[Any]:
+        """The classes, all but silent since `counts_before`, that the live model knows and the challenger has lost.
+
+        The challenger must give their old rows the share `kept` of the probability that the live model does.
+        """
         lost = []
         for label, sample in self._samples.items():
             if self.counts[label] - counts_before.get(label, 0) < PER_CLASS:
@@ -69,7 +74,7 @@ class ClassSamples:
                     model.answer(rows).probability_of([label] * len(rows)).mean()
                     for model in (live, challenger)
                 )
-                if had >= FAINTEST and has < KEPT_SHARE * had:
+                if had >= FAINTEST and has < kept * had:
                     lost.append(label)
         return lost
 

@@ -28,6 +28,8 @@ from stream_ecos.tuning.schedule import Schedule
 from stream_ecos.tuning.settings import TuningSettings
 
 DECISIONS_KEPT = 20
+KEPT = {"better": 0.5, "smaller": 0.9}
+"""How much of a silent class a challenger must keep. One that only saves room has less excuse."""
 
 
 class Record(msgspec.Struct):
@@ -178,7 +180,7 @@ class Cycle:
         details = trial.report(self.model)
         if verdict not in ("better", "smaller"):
             self._conclude("rejected", verdict, details)
-        elif lost := self._samples.forgotten(self.model, trial.rival, trial.counts_before):
+        elif lost := self._samples.forgotten(self.model, trial.rival, trial.counts_before, KEPT[verdict]):
             self._conclude("rejected", "forgot_class", details | {"forgotten": list(map(str, lost[:10]))})
         else:
             former, self.model, self._record.version = self.model, trial.rival, self.version + 1
