@@ -28,9 +28,9 @@ def describe(model: Learner, importances: Mapping[str, float]) -> dict[str, Any]
         "learned": model.n_learned,
         "parameters": model.parameters,
         "features": len(relevances),
-        "fields": len(model.feature_kinds),
+        "fields": len(model.reading.kinds),
         "kinds": [
-            (short_name(name), kind) for name, kind in islice(model.feature_kinds.items(), SHOWN_KINDS)
+            (short_name(name), kind) for name, kind in islice(model.reading.kinds.items(), SHOWN_KINDS)
         ],
         "importances": [(short_name(name), rise) for name, rise in importances.items()],
         "relevances": [(short_name(name), value) for name, value in ranked[:SHOWN_RELEVANCES]],
@@ -51,7 +51,7 @@ def _node_map(model: Learner, relevances: dict[Any, float]) -> dict[str, Any]:
         targets = table["target"][shown]
         values, groups = targets.tolist(), targets.argsort().argsort() * _TARGET_BANDS // len(targets)
     else:
-        values, groups = ["a usual pattern"] * len(wins), np.zeros(len(wins))
+        values, groups = ["a usual pattern"] * len(wins), np.zeros(len(wins), int)
     x, y = _project(nodes, groups).T.round(4).tolist()
     return {"x": x, "y": y, "values": values, "wins": wins.tolist()}
 
