@@ -69,7 +69,7 @@ def relevances(network: Network, reading: Reading) -> dict[Any, float]:
     varied[~varied] = np.isnan(net.incoming[: network.n_nodes, np.flatnonzero(~varied)]).any(axis=0)
     counted = varied if net.state["adaptive"] and varied.any() else 1.0
     parts, names = by_column(net, table[L.RELEVANCE] * counted, reading.width), reading.names
-    parts /= parts.sum() or 1.0
+    parts = parts / (parts.sum() or 1.0)
     return {names[i]: float(parts[i]) for i in np.argsort(-parts, kind="stable") if names[i] is not None}
 
 
