@@ -8,18 +8,27 @@ import numpy as np
 from river import datasets
 from sklearn.datasets import load_digits
 
-from benchmarks.learner.rivals import RIVER, percent, row_by_row
-from benchmarks.streams import from_frame, from_river, shared, show, speech, with_mean
+from benchmarks.learner.rivals import RIVER, percent, recorded, row_by_row
+from benchmarks.streams import Stream, from_frame, from_river, shared, show, speech, with_mean
 from stream_ecos import SECoSClassifier
 
 
 def late_labels(data: Path) -> None:
-    models = {"SECoS": SECoSClassifier} | RIVER
+    def score(model: Any, stream: Stream) -> float:
+        return percent(row_by_row(model, stream, 100)[0], stream)
+
+    def peers(stream: Stream) -> dict[str, float]:
+        return {name: score(make(), stream) for name, make in RIVER.items()}
+
     lines = (
-        [s.name, *(percent(row_by_row(make(), s, 100)[0], s) for make in models.values())]
+        [
+            s.name,
+            *(score(SECoSClassifier(label_delay=delay), s) for delay in (100, 0)),
+            *recorded("late_labels", s, peers).values(),
+        ]
         for s in shared(data)
     )
-    show("Labels 100 rows late", ["Stream", *models], with_mean(lines))
+    show("Labels 100 rows late", ["Stream", "SECoS", "SECoS, not told", *RIVER], with_mean(lines))
 
 
 def _held_out(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:

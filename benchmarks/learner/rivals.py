@@ -1,11 +1,13 @@
 """Running river's models, the external peers and SECoS in the same way."""
 
+import os
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from river import forest, neighbors, preprocessing, tree
 
 from benchmarks.peers import run_external
@@ -19,6 +21,15 @@ RIVER: dict[str, Callable[[], Any]] = {
         preprocessing.StandardScaler() | neighbors.KNNClassifier(engine=neighbors.LazySearch(1000))
     ),
 }
+
+
+def recorded(part: str, stream: Stream, measure: Callable[[Stream], dict[str, float]]) -> dict[str, float]:
+    """The peers' scores. They are slow, so they are read from an earlier run's unless `PEERS=1` is set."""
+    if os.environ.get("PEERS") == "1":
+        return measure(stream)
+    scores = pd.read_csv(Path(__file__).with_name("recorded.csv"))
+    scores = scores[(scores["part"] == part) & (scores["stream"] == stream.name)]
+    return dict(zip(scores["peer"], scores["score"].tolist(), strict=True))
 
 
 def row_by_row(model: Any, stream: Stream, delay: int = 0) -> tuple[list[Any], float]:

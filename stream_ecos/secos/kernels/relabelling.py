@@ -6,9 +6,10 @@ Unlearning thousands of nodes one contradiction at a time would take far longer 
 import math
 from typing import Any
 
-from stream_ecos.learners.simd import kernel
+from stream_ecos.learners import simd as v
+from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels import mixing, periods
-from stream_ecos.secos.kernels.layout import SLOPE, SLOPE_POWER, SURENESS, VOTE, Net, Work
+from stream_ecos.secos.kernels.layout import RUN, SLOPE, SLOPE_POWER, SURENESS, VOTE, Net, Work
 from stream_ecos.secos.kernels.structure import remove
 
 ALARM = 22.0  # log odds at which a change is certain: about twenty contradictions on end
@@ -51,11 +52,15 @@ def _forget(net: Net, label: int) -> None:
 def check(net: Net, work: Work, label: int, error: float) -> None:
     """Weigh a row's label against the vote. A regressor counts as one class, and agrees if its error is usual.
 
-    A row far from every node contradicts none of them, so a burst of odd readings costs no knowledge.
+    A row far from every node contradicts none of them, so a burst of odd readings costs no knowledge. Nor
+    does a row that comes while a column may be changing its units.
     """
     state, votes = net.state, work.per_output
     if work.recall.distance > 2 * state.usual_distance:
         return
+    for i in range(0, state.n_inputs, WIDTH):
+        if v.bits_at_most(4.0, v.load(net.input_table, (RUN, i))):
+            return
     voted = label
     for other in range(0 if state.regression else state.n_outputs):
         if votes[VOTE, other] > votes[VOTE, voted]:
