@@ -119,6 +119,8 @@ def lightgbm(table: Table, **parameters: Any) -> np.ndarray | None:
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     numbers, categories, _ = prepared(table.X)
+    dates = [name for name in categories if name.endswith("_date")]  # those of the future are all new
+    categories = categories.drop(columns=dates)
     X, answers = numbers.join(categories.astype("category")), table.blank()
     if X.empty:
         return None
