@@ -66,8 +66,23 @@ def _rare(rows: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return rows[order], ~normal[order]
 
 
+def _halved(name: str, rows: np.ndarray, labels: np.ndarray) -> tuple[str, np.ndarray, np.ndarray]:
+    """A classification table in which the first half of the classes are normal."""
+    classes = np.unique(labels)
+    return name, *_rare(rows, np.isin(labels, classes[: len(classes) // 2]))
+
+
 def _held_out(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Classification tables in which the first half of the classes are normal. They took no part in any choice."""
+    """These took no part in any choice."""
+    for name in ("keystroke", "outdoor", "weather", "elec2"):
+        yield _halved(name, *_split(pd.read_csv(data / "streams" / f"{name}.csv.gz")))
+    speech = pd.read_csv(data / "speech" / "phonemes.csv.gz").drop(columns=["speaker", "utterance"])
+    yield _halved("phonemes", *_split(speech))
+    for name in ("churn", "loans"):
+        yield _halved(name, *_split(pd.read_parquet(data / "events" / f"{name}.parquet").dropna()))
+
+
+def _made_from_classes(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     tables = {"digits": load_digits(return_X_y=True)}
     rows, benign = load_breast_cancer(return_X_y=True)
     tables["breast cancer"] = rows, 1 - benign
@@ -75,9 +90,7 @@ def _held_out(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         tables[name] = pd.DataFrame(x for x, _ in dataset).to_numpy(float), np.array([y for _, y in dataset])
     for name in ("letter", "insects"):
         tables[name] = _split(pd.read_csv(data / "streams" / f"{name}.csv.gz"))
-    for name, (rows, labels) in tables.items():
-        classes = np.unique(labels)
-        yield name, *_rare(rows, np.isin(labels, classes[: len(classes) // 2]))
+    yield from (_halved(name, *table) for name, table in tables.items())
     rows, labels = _split(pd.read_parquet(data / "events" / "intrusions.parquet"))
     yield "intrusions", *_rare(rows, labels == "normal")
 
@@ -88,4 +101,5 @@ def accuracy(data: Path) -> None:
     pump = pd.read_parquet(folder / "pump.parquet")
     runs = [_areas(*_split(run.drop(columns="run")), 400, refit=False) for _, run in pump.groupby("run")]
     show("The pump", HEADER, [[f"Mean of {len(runs)} runs", len(pump), *np.mean(runs, axis=0).tolist()]])
+    _table("Sets made from classes", _made_from_classes(data))
     _table("Sets that were not tuned on", _held_out(data))

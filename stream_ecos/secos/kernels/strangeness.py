@@ -49,6 +49,8 @@ MOST_CONTEXTS = 6
 SLOTS_A_TERM = 4
 """So few buckets fill up."""
 NEAR = 12
+WIDEST_GAP = 5.0
+"""The most that one input adds to a distance. Its own view sees the rest."""
 SATURDAY = 5
 _TOP = PLACES - 1.001
 
@@ -148,14 +150,14 @@ def _add_square(net: Net, work: Work, tile: int, i: int, lane: int, sums: Any) -
         apart = gap(weights, row[VALUE, i], net.input_table[L.CAP, i], row[L.ABSENT, i]) * row[L.SCALE, i]
     else:
         apart = (weights - row[VALUE, i]) * row[L.SCALE, i]
-    return v.fma(apart, apart, sums)
+    return sums + v.minimum(apart * apart, WIDEST_GAP**2)
 
 
 @kernel
 def _place_whole(net: Net, work: Work) -> float:
     """By the geometric mean of two distances: the mean to the nearest nodes, and the harmonic mean to all.
 
-    Distances are Euclidean, in spreads. Nodes on probation are out of reach.
+    Distances are Euclidean, in scaled gaps. Nodes on probation are out of reach.
     """
     state, detector, distances = net.state, net.detector[0], work.distances
     since, closeness, counted = v.stamp(detector.trusted), v.splat(0.0), 0
