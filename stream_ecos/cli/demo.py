@@ -1,5 +1,6 @@
 """`demo`: an embedded broker, the simulator and the daemon, together."""
 
+import logging
 import os
 import re
 import signal
@@ -58,6 +59,10 @@ def demo(
             del os.environ[name]
         settings = load_settings(None, flags)
         monitor = Monitor(settings)
+        # Each new speaker is a drift. The page lists them, and log lines would cut through the live view.
+        drift_log = logging.getLogger("stream_ecos.service.shards.lookout")
+        stack.callback(drift_log.setLevel, drift_log.level)
+        drift_log.setLevel(logging.ERROR)
         threads = stack.enter_context(ThreadPoolExecutor(2))
         stack.callback(stop_daemon.set)
         stack.callback(stop_feeding.set)

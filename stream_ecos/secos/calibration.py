@@ -67,7 +67,7 @@ def _measure_inputs(net: Block) -> None:
     table[L.CENTRE], table[L.DEVIATION] = centre, spread
     table[L.REACH] = np.where(numbers | (parts == L.CODE), MEASURED, UNMEASURED)
     # A number that seldom varies has a tiny spread, and would drown the others in the distance.
-    scale = spread**0.7 * np.minimum(offsets.max(axis=1), 200 * spread) ** 0.3 / 1.5
+    scale = spread**0.7 * np.minimum(offsets.max(axis=1), 30 * spread) ** 0.3 / 1.5
     table[L.INVERSE] = np.where(parts == L.CODE, 2.0, (spread > 1e-30) / np.maximum(scale, 1e-30))
     steadiness = S.WANDERING * table[L.STEP] / np.maximum(spread, 1e-30)
     table[S.STEADINESS] = np.where((spread > 0) & (table[L.STEP] > 0), np.minimum(steadiness, 1.0), 1.0)
@@ -76,7 +76,7 @@ def _measure_inputs(net: Block) -> None:
     for surprise, counts in ((S.GAP_SURPRISE, S.GAPS), (S.VALUE_SURPRISE, L.COUNT)):
         table[surprise] = judged * np.log((rows + 1e-4) / (np.maximum(table[counts] - _LEAKED, 0) + 1e-4))
     detector["fields"] = fields = max(np.count_nonzero(table[L.INVERSE]), 1)
-    detector["floor"], detector["handicap"] = 0.005 * fields, math.log(fields) + 3
+    detector["floor"], detector["handicap"] = 0.01 * fields, math.log(fields) + 3
     for i in np.flatnonzero(np.abs(centre) > 1000 * spread):
         _move_origin(net, i)
 

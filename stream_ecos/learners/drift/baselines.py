@@ -14,7 +14,9 @@ from stream_ecos.rows.cells import CATEGORY_TAG, HUGE, PAYLOAD, present
 KNOTS = 12
 GAP, RANK, WIDTH, FIRST_CATEGORY = range(4)
 OTHER = FIRST_CATEGORY + KNOTS
-MARKS = OTHER + 1
+BUCKETS = 8
+"""The other categories are also counted by their hash, so that one which grows common stands out."""
+MARKS = OTHER + 1 + BUCKETS
 LEAST_VALUES = 20
 _LEAST_DEVIATION = 0.15
 """Of a rank. Ties make it smaller, and its mean then far from normally distributed."""
@@ -70,8 +72,7 @@ class Baselines:
                 : min(KNOTS, np.count_nonzero(counts >= len(marks) / 20))
             ]
             baseline["knots"].view(np.int64)[: len(common)] = codes[common]
-            marks[:, FIRST_CATEGORY:OTHER] = bits[given, None] == baseline["knots"].view(np.int64)
-            marks[:, OTHER] = 1 - marks.sum(axis=1)
+            marks[:, FIRST_CATEGORY:] = _category_marks(cells[None, given], baseline["knots"][None])[0].T
         baseline["variances"] = 1.0
         if len(marks) >= LEAST_VALUES:
             baseline["means"], baseline["variances"] = marks.mean(axis=0), _clustering(marks)
@@ -108,12 +109,8 @@ class Baselines:
             )
             sizes[own[(changed > 0.75 * rows) & (usual[:, 0] > 0)], WIDTH] = np.inf
         if len(own := np.flatnonzero(table["categorical"] & enough)):
-            matches = window[own].view(np.int64)[:, None] == table["knots"][own].view(np.int64)[:, :, None]
-            shares = matches.sum(axis=2) / values[own, None]
-            means[own, FIRST_CATEGORY:OTHER], means[own, OTHER] = (
-                shares,
-                np.maximum(1 - shares.sum(axis=1), 0),
-            )
+            counts = _category_marks(window[own], table["knots"][own]).sum(axis=2)
+            means[own, FIRST_CATEGORY:] = counts / values[own, None]
             now, before = means[own, FIRST_CATEGORY:], table["means"][own, FIRST_CATEGORY:]
             sizes[own, FIRST_CATEGORY:] = _share_test(
                 now, values[own, None], before, table["values"][own, None]
@@ -126,6 +123,14 @@ def _ranks(numbers: np.ndarray, knots: np.ndarray) -> np.ndarray:
     numbers, knots = numbers[:, None], knots[:, :, None]
     halves = (numbers > knots).view(np.uint8) + (numbers >= knots).view(np.uint8)
     return halves.sum(axis=1, dtype=np.uint8) / (2 * KNOTS)
+
+
+def _category_marks(cells: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Columns by marks by rows."""
+    bits = cells.view(np.int64)[:, None]
+    common = bits == knots.view(np.int64)[:, :, None]
+    other = (bits & ~PAYLOAD == CATEGORY_TAG) & ~common.any(axis=1, keepdims=True)
+    return np.concatenate([common, other, other & (bits % BUCKETS == np.arange(BUCKETS)[:, None])], axis=1)
 
 
 def _clustering(marks: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ WINDOW = 96
 PAUSE = 32
 """The fewest new samples between two comparisons."""
 FIRST_BASELINE, FULL_BASELINE = 128, 512
-ALARM = 5.8
+ALARM = 5.5
 """Standard errors."""
 MOST_COLUMNS = 1024
 SETTLING_ROWS = 5000
@@ -150,7 +150,7 @@ class DriftWatch:
         sizes, means = self._baselines.departures(self._history[:, -WINDOW:])
         sizes[_ANSWERS, B.GAP] = 0.0
         for column in np.flatnonzero(sizes.max(axis=1) >= ALARM).tolist():
-            mark = int(sizes[column].argmax())
+            mark = min(int(sizes[column].argmax()), B.OTHER)
             kind, how = self._described(column, mark, float(means[column, mark]))
             if column == _ANSWERS:
                 yield Drift(None, "answers", f"The model's output {how}.")

@@ -183,7 +183,7 @@ def _place_whole(net: Net, work: Work) -> float:
         return 0.0
     near = v.total(v.load(work.per_active, (L.DISTANCE, 0))) / found
     work.recall.distance = math.sqrt(near * counted / (v.total(closeness) * detector.fields))
-    return min(64.0 * math.log(1.0 + math.log(1.0 + work.recall.distance)), _TOP)
+    return min(max(32.0 * math.log(10.0 * work.recall.distance), 0.0), _TOP)
 
 
 @kernel
