@@ -75,9 +75,9 @@ def _measure_inputs(net: Block) -> None:
     judged = (rows >= 30) & ((parts <= L.SECONDS) | (parts == L.CODE))
     for surprise, counts in ((S.GAP_SURPRISE, S.GAPS), (S.VALUE_SURPRISE, L.COUNT)):
         table[surprise] = judged * np.log((rows + 1e-4) / (np.maximum(table[counts] - _LEAKED, 0) + 1e-4))
-    detector["fields"] = fields = max(np.count_nonzero(table[L.INVERSE]), 1)
+    detector["fields"] = fields = int(np.count_nonzero(table[L.INVERSE])) or 1
     detector["floor"], detector["handicap"] = 0.01 * fields, math.log(fields) + 3
-    for i in np.flatnonzero(np.abs(centre) > 1000 * spread):
+    for i in np.flatnonzero(np.abs(centre) > 1000 * spread).tolist():
         _move_origin(net, i)
 
 

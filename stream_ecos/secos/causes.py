@@ -29,7 +29,7 @@ def explain(network: Network, row: Piece, reading: Reading, x: Mapping[Any, Any]
     names = [reading.names[source] for source in net.inputs["source"][: net.state["n_inputs"]]]
     own = work.per_input[S.SURPRISE, : len(names)]
     blamed = _blamed_by_neighbours(net, work, len(names))
-    surprises, causes = np.maximum(own, blamed), {}
+    surprises, causes = np.maximum(own, blamed), dict[Any, dict[str, Any]]()
     for i in np.argsort(-surprises, kind="stable")[:SHOWN].tolist():
         if surprises[i] >= max(NOTABLE, surprises.max() / 8) or (not causes and score > 0.9):
             given, usual = _usual(net, work, i, by_neighbours=blamed[i] > own[i] and own[i] < NOTABLE)

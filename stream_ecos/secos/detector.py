@@ -98,7 +98,10 @@ class SECoSAnomalyDetector(OnNetwork, base.AnomalyDetector):
 
     def learn_one(self, x: Any, y: Any = None, w: float = 1.0, *, delay: int | None = None) -> None:
         """Learn a row, unless it belongs to a run of anomalies or its weight is 0. A label is not used."""
-        super().learn_one(x, y, w)
+        if type(w) is not float or w != 1:
+            return super().learn_one(x, y, w)
+        with self._lock:
+            self._learn_one(x, 0.0, w, None, None)
 
     def score_many(self, X: Any) -> Any:
         """A score for each row: a series for a frame, otherwise an array."""

@@ -183,7 +183,7 @@ class DriftWatch:
         )
 
 
-def _joined(parts: list[Rows]) -> Rows:
+def _joined(parts: list[Any]) -> Rows:
     if len(list(groupby(getattr(part, "shape", ())[1:] for part in parts))) == 1 and isinstance(
         parts[0], np.ndarray
     ):

@@ -52,7 +52,7 @@ class Lookout:
             key, row, message = answered.keys[i], rows.values[i], rows.messages[i]
             with self._store.lock:
                 model = self._models.get(key, to_change=False).model
-                causes = model.explain_one(row if type(row) is dict else dict(enumerate(row.tolist())))[
+                causes = model.explain_one(row if isinstance(row, dict) else dict(enumerate(row.tolist())))[
                     "causes"
                 ]
             self._monitor.anomaly(key, message.partition, message.offset, answers.extras["score"][i], causes)
