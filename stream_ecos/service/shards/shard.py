@@ -73,7 +73,7 @@ class Shard:
         self._manifest = copy.deepcopy(manifest)
         apply_settings(self._manifest, settings, context.accepted)
         self._moved = self._manifest != manifest
-        if not manifest.segments and not self._manifest.shape.label_type:
+        if not manifest.segments and not self._manifest.shape.label_type and settings.model.task.supervised:
             classified = settings.model.task.has_classes
             self._manifest.shape.label_type = label_type_of(context.first_model) if classified else "number"
         if manifest.latest is None:

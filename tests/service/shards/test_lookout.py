@@ -47,12 +47,13 @@ def test_a_restart_in_the_middle_of_a_fault_changes_no_answer(tmp_path):
     assert second.model().accepted_changes == 1
 
 
-def test_labels_score_a_detector_and_teach_it_nothing(tmp_path):
+@pytest.mark.parametrize("kind", [bool, int])
+def test_labels_score_a_detector_and_teach_it_nothing(tmp_path, kind):
     rng = np.random.default_rng(3)
     rows, odd = rng.normal(size=(2000, 3)), rng.random(2000) < 0.01
     rows[odd] *= 20
     plain = records(rows.tolist())
-    labelled = [record | {"label": int(label)} for record, label in zip(plain, odd, strict=True)]
+    labelled = [record | {"label": kind(label)} for record, label in zip(plain, odd, strict=True)]
     bench = Bench(tmp_path / "labelled", **DETECTOR).feed(labelled)
     assert bench.monitor.status().quality.auc > 0.95
     assert verdicts(bench) == verdicts(Bench(tmp_path / "plain", **DETECTOR).feed(plain))
