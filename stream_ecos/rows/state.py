@@ -110,7 +110,7 @@ class ReadingState:
             if form and len(self._first_rows) < _FIRST_ROWS_KEPT:
                 self._first_rows[form] = self._fields, self._evidence.tobytes()
 
-    def _form(self, row: Row) -> Hashable:
+    def _form(self, row: Row) -> tuple[Any, ...]:
         """All on which the fields depend that a first row brings."""
         marks = row.values["look"].tobytes(), row.values["slot"].tobytes(), self._evidence.tobytes()
         return self._fields, self._max_columns, row.names, tuple(row.codes), marks

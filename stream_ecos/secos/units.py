@@ -38,15 +38,15 @@ class Columns(NamedTuple):
 
 class _Change(NamedTuple):
     columns: Columns
-    index: int
+    column: int
     origin: float
     factor: float
 
     def convert(self, held: np.ndarray) -> np.ndarray:
         """Values that were encoded in the old way. Those that still lie far out go to the centre."""
         record, (centre, _, reach) = (
-            self.columns.records[self.index],
-            self.columns.table[:3, self.index].tolist(),
+            self.columns.records[self.column],
+            self.columns.table[:3, self.column].tolist(),
         )
         values = (held.astype(np.float64) / record["factor"] + record["origin"] - self.origin) * self.factor
         return np.where(np.abs(values - centre) > 2 * reach, centre, values)
@@ -63,25 +63,25 @@ def follow(net: Block) -> list[int]:
     ]
     if not changes:
         return []
-    rows = min(change.columns.records["run_rows"][change.index] for change in changes)
+    rows = min(change.columns.records["run_rows"][change.column] for change in changes)
     young = net.state["n_learned"] - net.nodes["born"][: len(inputs.held)] <= rows
     points, answers = inputs.held.copy(), target.held.copy()
     for change in changes:
         held = points if change.columns is inputs else answers
-        held[young, change.index] = change.convert(held[young, change.index])
+        held[young, change.column] = change.convert(held[young, change.column])
     # The run has worn down the relevance of its columns, which would hide how well they fit once converted.
-    relevances, moved = inputs.table[L.RELEVANCE], [c.index for c in changes if c.columns is inputs]
+    relevances, moved = inputs.table[L.RELEVANCE], [c.column for c in changes if c.columns is inputs]
     relevances[moved] = np.maximum(relevances[moved], relevances.max(initial=0) / 2)
     if not _agree(net, (points, answers), (inputs.held, target.held), young):
         for change in changes:
-            _widen(change.columns, change.index)
+            _widen(change.columns, change.column)
     else:
         inputs.held[:], target.held[:] = points, answers
         for (records, table, _), i, origin, factor in changes:
             records["origin"][i] = records["latest"][i] = origin
             records["factor"][i], records["sentinel"][i], records["changes"][i] = factor, math.nan, YOUTH
             table[L.PREVIOUS, i] = table[L.CENTRE, i]
-    return [int(inputs.records["source"][c.index]) if c.columns is inputs else TARGET for c in changes]
+    return [int(inputs.records["source"][c.column]) if c.columns is inputs else TARGET for c in changes]
 
 
 def _proposal(columns: Columns, i: int) -> _Change | None:

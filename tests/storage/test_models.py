@@ -53,6 +53,15 @@ def test_models_saved_in_format_1_open_whole_and_go_on_learning(kind):
     assert accuracy(np.round(row_loop(model, rows, labels)), labels) > 0.97
 
 
+def test_models_saved_in_format_1_answer_as_release_0_1_did():
+    rows = [*stream(1500, 1504)[0], {"a": 0.5, "c": "new"}]
+    classifier, regressor = (load(SAVED / "format-1" / f"{kind}.secos") for kind in KINDS[:2])
+    chances = [classifier.predict_proba_one(x)[1] for x in rows]
+    assert chances == pytest.approx([0.021338, 0.998458, 0.998791, 0.999242, 0.743901], abs=1e-5)
+    estimates = [regressor.predict_one(x) for x in rows]
+    assert estimates == pytest.approx([0.226654, 0.938028, 1.000365, 0.998663, 0.819199], abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

@@ -1,4 +1,7 @@
-"""A regressor's intervals: a fading histogram of its served errors, each over the error that was expected."""
+"""A regressor's intervals: a fading histogram of its served errors, each over the error that was expected.
+
+The histogram lags when errors come in spells. So all intervals also widen while the 90% one is missed too often.
+"""
 
 import math
 
@@ -13,10 +16,11 @@ MEMORY = 400.0  # rows
 @kernel
 def expect(net: Net, work: Work) -> None:
     """The error to expect here, in spreads: mostly what the voting nodes have met, and partly the latest."""
-    local = 0.0
+    local, late = 0.0, work.recall.late
     for rank in range(work.recall.n_active):
-        local += work.per_active[SHARE, rank] * net.nodes[work.active[rank]].error
-    usual = net.state.served_error
+        node = net.nodes[work.active[rank]]
+        local += work.per_active[SHARE, rank] * (node.former_error if late else node.error)
+    usual = net.state.former_served_error if late else net.state.served_error
     work.recall.error_scale = max((0.75 * local if local > 0 else 0.75 * usual) + 0.25 * usual, 1e-6)
 
 
@@ -26,6 +30,12 @@ def note(net: Net, work: Work) -> None:
     state, out, scale = net.state, work.per_output, work.recall.error_scale
     error = abs(out[VALUE, 0] - out[OUTPUT, 0]) * net.target_table[INVERSE, 0]
     if state.served_error > 0:
+        if not work.recall.late and state.n_learned % 16 == 0:
+            fix_bound(net)
+        if state.bound > 0:
+            state.widening = min(
+                max(state.widening + 0.005 * ((error > state.bound * scale) - 0.1), -1.0), 1.0
+            )
         place = (math.log2(error / scale + 1e-9) - SMALLEST) * PER_DOUBLING
         for i in range(0, BINS, WIDTH):
             counts = v.load(net.errors, (0, i)) * (1 - 1 / MEMORY)
@@ -39,8 +49,8 @@ def note(net: Net, work: Work) -> None:
 
 
 @kernel
-def margin(net: Net, work: Work, coverage: float) -> float:
-    """Half the width of the interval, in spreads. It is NaN until enough errors have been seen to say."""
+def ratio(net: Net, coverage: float) -> float:
+    """Half an interval's width, over the error expected. It is NaN until enough errors have been seen to say."""
     total = 0.0
     for i in range(BINS):
         total += net.errors[0, i]
@@ -50,6 +60,15 @@ def margin(net: Net, work: Work, coverage: float) -> float:
     for i in range(BINS):
         count = net.errors[0, i]
         if count > 0 and count >= wanted:
-            return work.recall.error_scale * 2 ** ((i + wanted / count) / PER_DOUBLING + SMALLEST)
+            return math.exp(
+                ((i + wanted / count) / PER_DOUBLING + SMALLEST) * math.log(2) + net.state.widening
+            )
         wanted -= count
     return math.nan
+
+
+@kernel
+def fix_bound(net: Net) -> None:
+    """Note the ratio that 90% intervals are served with from now on."""
+    bound = ratio(net, 0.9)
+    net.state.bound = bound if bound > 0 else 0.0

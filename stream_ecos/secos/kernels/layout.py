@@ -31,7 +31,7 @@ STATE = _record(
     aggregation_difference relevance_rate linear_rate hidden_rate forgetting_rate
     total_weight changes expected_changes usual_distance usual_error agreement alarm sharpness sharpness_power
     deference unjudged word_variance word_power wide_error period_sum period_squares former_sum former_squares
-    dependence hidden_error hidden_steps served_error""",
+    dependence hidden_error hidden_steps served_error former_served_error widening bound""",
     # `ragged`: some node lacks a value or holds a category. `signed`: some node holds a negative value.
     # `settled`: no input's origin or unit is in doubt. `unrounded`: the search may not use the grid.
     i1="adaptive regression ragged signed settled telling unrounded",
@@ -51,7 +51,7 @@ UNSEEN, CONSTANT, NUMERIC, CATEGORY = range(4)
 NUMBER, SECONDS, HOUR, WEEKDAY, CODE, EFFECT, DIRECTION = range(7)
 
 # `mass` multiplies the node's vote. `error` is a regressor's.
-NODE = _record(i8="born last_win", i4="label wins", f4="mass former_mass error")
+NODE = _record(i8="born last_win", i4="label wins", f4="mass former_mass error former_error")
 
 # `agreement` is how often the class was both predicted and true, of the `trials` where it was either.
 CLASS = _record(i8="rows nodes last_seen trials alarm_start", f8="weight agreement alarm readout_power")

@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
+from stream_ecos.secos.kernels import intervals
 from stream_ecos.secos.kernels.layout import FORMER, MEAN, WEIGHT, Net
 
 SHORTEST = 16  # rows. Shorter periods would be spent on copying.
@@ -24,12 +25,16 @@ def _copy_row(source: np.ndarray, row: int, destination: np.ndarray, to: int) ->
 def keep_node(net: Net, index: int) -> None:
     if len(net.former_outgoing):
         net.nodes[index].former_mass = net.nodes[index].mass
+        net.nodes[index].former_error = net.nodes[index].error
         _copy_row(net.outgoing, index, net.former_outgoing, index)
 
 
 @kernel
 def _begin(net: Net) -> None:
     """Terms are too many to copy, so each keeps its former weights when it first changes."""
+    net.state.former_served_error = net.state.served_error
+    if net.state.regression:
+        intervals.fix_bound(net)
     for index in range(net.state.n_nodes):
         keep_node(net, index)
     for weights in (net.lines, net.curves):

@@ -109,7 +109,9 @@ def _answer(net: Net, work: Work, batch: Batch, step: int) -> None:
         answer.answer = value if column.kind == UNSEEN else column.origin + value / column.factor
         answer.margin = math.nan
         if batch.coverage > 0 and inverse > 0:
-            answer.margin = intervals.margin(net, work, batch.coverage) / (inverse * column.factor)
+            answer.margin = (
+                intervals.ratio(net, batch.coverage) * result.error_scale / (inverse * column.factor)
+            )
         return
     best = result.best
     if best < 0:

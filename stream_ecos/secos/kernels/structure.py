@@ -12,6 +12,7 @@ from stream_ecos.secos.kernels.periods import keep_node
 from stream_ecos.secos.kernels.search import gap, place
 
 MOST_WINS = 2**30
+SHELTER, STALE = 0.3, 32.0  # idle times count in budgets: so many rows for each node that may be held
 SAMPLE = 16  # nodes compared for each eviction
 
 
@@ -46,8 +47,9 @@ def move_outgoing(net: Net, work: Work, rate: float) -> None:
 def least_useful(net: Net) -> int:
     """Of the next few nodes, the one with the least mass, and among near equals the one longest without a win.
 
-    Only rows that contradict a node take its mass, so nodes that the stream has left for a while are kept. A
-    class that holds under a quarter of an even share of the budget gives up a node only if no other class can.
+    Only rows that contradict a node take its mass, and an idle one counts for a little more, so nodes that the
+    stream has left for a while are kept. Those that it has left for long go first, or they would fill the budget.
+    A class that holds under a quarter of an even share of the budget gives up a node only if no other class can.
     """
     state = net.state
     reserve = 0 if state.regression else max(1, state.max_nodes // (4 * state.n_outputs))
@@ -57,7 +59,9 @@ def least_useful(net: Net) -> int:
             break
         state.hand = state.hand + 1 if state.hand + 1 < state.n_nodes else 0
         node = net.nodes[state.hand]
-        score = (state.n_learned - node.last_win + 1) / np.float64(node.mass) ** 32
+        idle = (state.n_learned - node.last_win + 1) / state.max_nodes
+        worth = 1e-3 if idle > STALE else node.mass * (1 + SHELTER * min(idle / 2, 1.0))
+        score = (1 + 1e-3 * idle) / worth
         if net.classes[node.label].nodes <= reserve:
             score = -1 / score
         if score > worst_score:
