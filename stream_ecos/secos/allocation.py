@@ -92,7 +92,7 @@ def plan_network(room: Capacity) -> Plan:
             "readout": (versions, room.outputs, room.units),
             "unit_power": (1, room.units),
             "mixer": (layout.MIX + 1, WIDTH),
-            "errors": (1, intervals.BINS * target),
+            "errors": (2, intervals.BINS * target),
             "detector": (int(room.detection),),
             "tallies": (views, layout.PLACES),
             "surprises": (views, layout.PLACES),

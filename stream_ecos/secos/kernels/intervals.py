@@ -7,7 +7,7 @@ import math
 
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
-from stream_ecos.secos.kernels.layout import INVERSE, OUTPUT, SHARE, VALUE, Net, Work
+from stream_ecos.secos.kernels.layout import INVERSE, MIX, OUTPUT, SHARE, VALUE, Net, Work
 
 BINS, PER_DOUBLING, SMALLEST = 64, 4, -6.0  # the bins span the ratios from 2 ** -6 to 2 ** 10
 MEMORY = 400.0  # rows
@@ -28,7 +28,10 @@ def expect(net: Net, work: Work) -> None:
 def note(net: Net, work: Work) -> None:
     """Count the served answer's error."""
     state, out, scale = net.state, work.per_output, work.recall.error_scale
-    error = abs(out[VALUE, 0] - out[OUTPUT, 0]) * net.target_table[INVERSE, 0]
+    miss = (out[VALUE, 0] - out[OUTPUT, 0]) * net.target_table[INVERSE, 0]
+    for part in range(MIX if work.recall.late else 0):
+        miss += (net.mixer[MIX, part] - net.errors[1, part]) * work.parts[part, 0]
+    error = abs(miss)
     if state.served_error > 0:
         if not work.recall.late and state.n_learned % 16 == 0:
             fix_bound(net)

@@ -68,9 +68,9 @@ PLACES = 128
 
 # Rows of a column table. `INVERSE` is 1 / spread; `CAP` bounds a difference; `SLOPE` is a regressor's.
 TABLE_ROWS = """centre deviation reach previous count inverse cap relevance relevance_power slope_power telling
-grid_centre grid_density bent step run slope""".split()  # noqa: SIM905
+grid_centre grid_density bent step run slope former_slope""".split()  # noqa: SIM905
 CENTRE, DEVIATION, REACH, PREVIOUS, COUNT, INVERSE, CAP, RELEVANCE, RELEVANCE_POWER, SLOPE_POWER = range(10)
-TELLING, GRID_CENTRE, GRID_DENSITY, BENT, STEP, RUN, SLOPE = range(10, 17)
+TELLING, GRID_CENTRE, GRID_DENSITY, BENT, STEP, RUN, SLOPE, FORMER_SLOPE = range(10, 18)
 
 # Rows of a weight of the wide model. `SURENESS` is the share of its first variance that evidence has removed.
 WEIGHT, SURENESS, FORMER = range(3)
@@ -124,7 +124,7 @@ NET: Members = {
     "readout": ("<f4", 3),  # `LIVE` and `MEAN`, by outputs, by units
     "unit_power": ("<f4", 2),
     "mixer": ("<f4", 2),
-    "errors": ("<f4", 2),  # see `intervals`
+    "errors": ("<f4", 2),  # see `intervals`; then a row with the mixer's former weights
     "detector": (DETECTOR, 1),
     "tallies": ("<f4", 2),  # a detector's views by `PLACES`; see `strangeness`
     "surprises": ("<f4", 2),

@@ -10,7 +10,7 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels import intervals
-from stream_ecos.secos.kernels.layout import FORMER, MEAN, WEIGHT, Net
+from stream_ecos.secos.kernels.layout import FORMER, FORMER_SLOPE, MEAN, MIX, SLOPE, WEIGHT, Net
 
 SHORTEST = 16  # rows. Shorter periods would be spent on copying.
 
@@ -35,6 +35,8 @@ def _begin(net: Net) -> None:
     net.state.former_served_error = net.state.served_error
     if net.state.regression:
         intervals.fix_bound(net)
+        v.store(net.errors, (1, 0), v.load(net.mixer, (MIX, 0)))
+        _copy_row(net.input_table, np.int64(SLOPE), net.input_table, np.int64(FORMER_SLOPE))
     for index in range(net.state.n_nodes):
         keep_node(net, index)
     for weights in (net.lines, net.curves):

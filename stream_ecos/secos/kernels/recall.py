@@ -10,6 +10,7 @@ from stream_ecos.secos.kernels.layout import (
     CAP,
     CENTRE,
     DISTANCE,
+    FORMER_SLOPE,
     INVERSE,
     LOG_RATIO,
     OFFSET,
@@ -88,7 +89,7 @@ def carry(net: Net, work: Work) -> None:
         offset = v.clip(offset * v.load(table, (INVERSE, i)), -5.0, 5.0)
         offset = v.if_less(1.0, v.load(table, (CAP, i)), offset, 0.0)
         v.store(row, (OFFSET, i), offset)
-        shift = v.fma(offset, v.load(table, (SLOPE, i)), shift)
+        shift = v.fma(offset, v.load(table, (FORMER_SLOPE if work.recall.late else SLOPE, i)), shift)
     inverse = net.target_table[INVERSE, 0]
     work.recall.base = work.per_output[VOTE, 0] + (v.total(shift) / inverse if inverse > 0 else np.float32(0))
 

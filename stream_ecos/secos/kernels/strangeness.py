@@ -134,7 +134,7 @@ def _place_category(net: Net, work: Work, i: int) -> None:
         seen = status[work.slots[context], SEEN]
         if context != i and seen >= ACQUAINTANCE and seen * share >= EXPECTED:
             key = pair_key(work, context, i)
-            if net.terms[terms._bucket(net, key) + terms.WAYS - 1].uses > 0:
+            if net.terms[terms.bucket_of(net, key) + terms.WAYS - 1].uses > 0:
                 continue  # a full bucket may have lost the pair's count
             pair = terms.find(net, key)
             here = ((status[pair, SEEN] if pair >= 0 else 0.0) + 0.02) / seen

@@ -12,7 +12,7 @@ from stream_ecos.secos.kernels.periods import keep_node
 from stream_ecos.secos.kernels.search import gap, place
 
 MOST_WINS = 2**30
-SHELTER, STALE = 0.3, 32.0  # idle times count in budgets: so many rows for each node that may be held
+SHELTER, STALE = 0.25, 32.0  # idle times count in budgets: so many rows for each node that may be held
 SAMPLE = 16  # nodes compared for each eviction
 
 

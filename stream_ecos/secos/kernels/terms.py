@@ -17,7 +17,7 @@ SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def _bucket(net: Net, key: int) -> np.int64:
+def bucket_of(net: Net, key: int) -> np.int64:
     """The first slot of the key's bucket."""
     share = (np.uint64(key) * SCATTER) >> np.uint64(32)
     return np.int64((share * np.uint64(len(net.terms) // WAYS)) >> np.uint64(32)) * WAYS
@@ -28,7 +28,7 @@ def find(net: Net, key: int) -> int:
     """The term's slot, or -1."""
     found = -1
     if len(net.terms):
-        first = _bucket(net, key)
+        first = bucket_of(net, key)
         for slot in range(first, first + WAYS):
             if net.terms[np.uint64(slot)].key == key:
                 found = slot
@@ -40,7 +40,7 @@ def admit(net: Net, key: int) -> int:
     """The slot of a term that is about to learn, which it is given if it has none."""
     slot, weights = find(net, key), net.term_weights
     if slot < 0:
-        slot = first = _bucket(net, key)
+        slot = first = bucket_of(net, key)
         for other in range(first, first + WAYS):
             if net.terms[other].uses < net.terms[slot].uses:
                 slot = other
