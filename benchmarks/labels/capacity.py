@@ -50,13 +50,14 @@ def speed(count):
 
 def overload(limit_rows):
     """Twice as many rows wait as the disk limit has room for."""
-    room, start = limit_rows // BATCH, now() - 6 * DAY
+    room, start = limit_rows // BATCH, now() - 9 * DAY
     gigabytes = limit_rows * _BYTES_A_ROW / 2**30
 
     def line(name, count, delay_of):
         timed = sorted([(b, 0, b) for b in range(count)] + [(b + delay_of(b), 1, b) for b in range(count)])
         records = (((rows, labels)[kind](b), {"timestamp": start + 1000 * time}) for time, kind, b in timed)
         topic = send(new_topic(), records)
+        send(topic, [rows(count)])  # it is past the horizon, so no label is left waiting
         result = run(topic, labels__max_gigabytes=gigabytes)
         lost = [json.loads(message.value())["id"] for message in messages(f"{topic}.dead-letters")]
         assert result.learned + len(set(lost)) == result.learned + len(lost) == count * BATCH
