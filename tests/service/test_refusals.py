@@ -7,6 +7,7 @@ from kafka import TopicPartition
 
 from stream_ecos.service.check import check
 from stream_ecos.service.checkpoints.store import StateError
+from stream_ecos.service.closing import NothingUsable
 from stream_ecos.service.operations import export_model
 from stream_ecos.service.settings import StateConflict
 from tests.rig import wait_for
@@ -88,6 +89,8 @@ def test_a_labels_topic_that_is_not_partitioned_alike(kafka, run_to_end):
     run_to_end(topic, **settings)
     kafka.produce(labels, [{"id": "0-0", "label": "a"}], [b"key"], partition=1)
     kafka.produce(topic, labelled(1), [b"key"], partition=1)
+    with pytest.raises(NothingUsable, match="wrong_partition"):
+        run_to_end(topic, kafka__labels_topic=labels, **settings)
     assert learned(run_to_end(topic, kafka__labels_topic=labels, **settings)) == 5
     reasons = [dict(record.headers)["reason"] for record in kafka.records(f"{topic}.dead-letters")]
     assert reasons == [b"wrong_partition"] * 2
