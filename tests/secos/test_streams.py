@@ -1,7 +1,8 @@
 """Streams whose classes come, go and change their meaning."""
 
 import numpy as np
-from sklearn.datasets import load_digits
+import pytest
+from sklearn.datasets import load_digits, load_iris, load_wine
 
 from stream_ecos import SECoSClassifier
 from tests.synthetic import accuracy, blobs, rings
@@ -40,6 +41,14 @@ def test_rows_sorted_by_class_teach_nearly_as_well_as_shuffled_ones():
         model.learn_many(X[order], y[order])
         scores.append(accuracy(model.predict_many(X[test]), y[test]))
     assert scores[1] > scores[0] - 0.05 > 0.9
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+def test_a_small_table_sorted_by_class_is_learned(load):
+    X, y = load(return_X_y=True)
+    held, model = np.arange(len(y)) % 3 == 0, SECoSClassifier()
+    model.learn_many(X[~held], y[~held])
+    assert accuracy(model.predict_many(X[held]), y[held]) >= 0.92
 
 
 def test_probabilities_mean_what_they_say():

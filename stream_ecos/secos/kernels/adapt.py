@@ -36,6 +36,12 @@ RANGE = 400.0  # relevances and masses stay within this factor of 1
 
 
 @kernel
+def changing(net: Net) -> float:
+    """1 unless labels change less than a sixth as often as chance would have it, and then in proportion."""
+    return min(1.0, 6 * net.state.changes / (net.state.expected_changes + 0.01))
+
+
+@kernel
 def pace(net: Net, label: int) -> float:
     """1 while labels change about as often as chance would have it, and near 0 when rows come sorted by class.
 
@@ -46,7 +52,7 @@ def pace(net: Net, label: int) -> float:
     state.changes = 0.998 * state.changes + (state.n_learned > 0 and label != state.last_label) + 1e-30
     chance = 1 - net.classes[label].weight / max(state.total_weight, 1e-300)
     state.expected_changes = 0.998 * state.expected_changes + chance + 1e-30
-    return min(1.0, 6 * state.changes / (state.expected_changes + 0.01)) ** 2
+    return changing(net) ** 2
 
 
 @kernel

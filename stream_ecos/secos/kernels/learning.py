@@ -122,7 +122,10 @@ def judge(net: Net, work: Work, label: int, weight: float, speed: float) -> None
         return
     if net.state.regression:
         intervals.note(net, work)
-    if not result.spared:
+    # A silent class has no rows to restore the trust in it that its neighbours' rows would take.
+    winner = np.int64(work.active[0])
+    silenced = not net.state.regression and result.n_active and rare.is_defenceless(net, winner)
+    if not (silenced and net.nodes[winner].label != label):
         mixing.learn(net, work, weight * speed)
     if result.n_active:
         adapt.adapt_distance(net, work, speed * (1.5 if result.late else 1.0))  # fewer late rows are judged

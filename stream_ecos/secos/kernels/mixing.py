@@ -11,6 +11,7 @@ import numpy as np
 from stream_ecos.learners import simd as v
 from stream_ecos.learners.simd import WIDTH, kernel
 from stream_ecos.secos.kernels import periods
+from stream_ecos.secos.kernels.adapt import changing
 from stream_ecos.secos.kernels.layout import (
     BY_DEFERENCE,
     BY_HIDDEN,
@@ -61,16 +62,20 @@ def weigh_classes(net: Net, work: Work) -> None:
             state.n_learned + 1
         )
         parts[BY_DEFERENCE, label] = is_unfamiliar(net, label)
+    # Rows that come sorted by class teach the lines only the last class, and the mixing weights nothing.
+    sorted_rows = min(max(2 - 4 * changing(net), 0.0), 1.0) * (1 - state.deference)
     top = v.splat(-1e30)
     for label in range(0, state.n_outputs, WIDTH):
         lanes = v.count_from(label)
-        v.store(parts, (BY_NODES, label), v.log(v.load(out, (VOTE, label)) + VOTE_FLOOR))
+        v.store(
+            parts, (BY_NODES, label), v.log(v.load(out, (VOTE, label)) + VOTE_FLOOR) * (1 + 3 * sorted_rows)
+        )
         v.store(
             parts,
             (BY_PRIOR, label),
             v.if_less(lanes, state.n_outputs, v.log(v.load(parts, (BY_PRIOR, label))), 0.0),
         )
-        v.store(parts, (BY_NUMBERS, label), v.load(out, (NUMBERS_SCORE, label)))
+        v.store(parts, (BY_NUMBERS, label), v.load(out, (NUMBERS_SCORE, label)) * (1 - sorted_rows))
         others = _weighted(net, work, BY_PRIOR, BY_DEFERENCE, label)
         v.store(out, (OUTPUT, label), others)
         top = v.maximum(v.if_less(lanes, state.n_outputs, others, -1e30), top)

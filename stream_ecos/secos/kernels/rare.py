@@ -26,7 +26,7 @@ HEALING = 0.01
 
 
 @kernel
-def _is_defenceless(net: Net, index: int) -> bool:
+def is_defenceless(net: Net, index: int) -> bool:
     """Whether a node's class has few nodes, and no rows to restore what its neighbours' stray rows take.
 
     A node that has been overrun is left to its fate: another class has taken its place.
@@ -45,7 +45,7 @@ def spare(net: Net, work: Work, label: int) -> bool:
     close = CLOSE * net.state.usual_distance * work.recall.relevance_total
     for rank in range(work.recall.n_active):
         index = np.int64(work.active[rank])
-        if _is_defenceless(net, index) and net.nodes[index].label != label and near[DISTANCE, rank] > close:
+        if is_defenceless(net, index) and net.nodes[index].label != label and near[DISTANCE, rank] > close:
             near[SHARE, rank] = 0.0
             winner_spared |= rank == 0
     return winner_spared
@@ -55,7 +55,7 @@ def spare(net: Net, work: Work, label: int) -> bool:
 def heal(net: Net, index: int) -> None:
     """Bring a defenceless class's node a little way back to how it was born. Nodes are visited in turn."""
     node = net.nodes[index]
-    if _is_defenceless(net, index):
+    if is_defenceless(net, index):
         for output in range(net.state.n_outputs):
             weight = net.outgoing[index, output]
             weight += HEALING * ((output == node.label) - weight)
