@@ -63,7 +63,8 @@ def weigh_classes(net: Net, work: Work) -> None:
         )
         parts[BY_DEFERENCE, label] = is_unfamiliar(net, label)
     # Rows that come sorted by class teach the lines only the last class, and the mixing weights nothing.
-    sorted_rows = min(max(2 - 4 * changing(net), 0.0), 1.0) * (1 - state.deference)
+    once_each = state.changes < state.n_outputs
+    sorted_rows = min(max(2 - 4 * changing(net), 0.0), 1.0) * (1 - state.deference) * once_each
     top = v.splat(-1e30)
     for label in range(0, state.n_outputs, WIDTH):
         lanes = v.count_from(label)

@@ -20,7 +20,8 @@ from stream_ecos.secos.kernels.recall import SILENCE, is_unfamiliar
 
 FEW_NODES = 16  # a larger class has a border of nodes that shields its core
 OVERRUN = 0.12  # of a new node's voice
-CLOSE = 0.75  # of the usual distance to the nearest node
+# Of the usual distance to the nearest node: where a class is recognised, and where other rows may change it.
+CLOSE, AMONG = 0.75, 0.5
 HEALING = 0.01
 """For each visit. A node that is contradicted as often as most nodes win loses 30 times as much."""
 
@@ -42,7 +43,7 @@ def is_defenceless(net: Net, index: int) -> bool:
 def spare(net: Net, work: Work, label: int) -> bool:
     """Keep the row from changing a defenceless class's nodes, unless it is close. True if the winner is one."""
     near, winner_spared = work.per_active, False
-    close = CLOSE * net.state.usual_distance * work.recall.relevance_total
+    close = AMONG * net.state.usual_distance * work.recall.relevance_total
     for rank in range(work.recall.n_active):
         index = np.int64(work.active[rank])
         if is_defenceless(net, index) and net.nodes[index].label != label and near[DISTANCE, rank] > close:
