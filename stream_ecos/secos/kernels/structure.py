@@ -50,6 +50,7 @@ def least_useful(net: Net) -> int:
     Only rows that contradict a node take its mass, and an idle one counts for a little more, so nodes that the
     stream has left for a while are kept. Those that it has left for long go first, or they would fill the budget.
     A class that holds under a quarter of an even share of the budget gives up a node only if no other class can.
+    The paper's rules have no masses, and take the node that is longest without a win.
     """
     state = net.state
     reserve = 0 if state.regression else max(1, state.max_nodes // (4 * state.n_outputs))
@@ -61,7 +62,7 @@ def least_useful(net: Net) -> int:
         node = net.nodes[state.hand]
         idle = (state.n_learned - node.last_win + 1) / state.max_nodes
         worth = 1e-3 if idle > STALE else node.mass * (1 + SHELTER * min(idle / 2, 1.0))
-        score = (1 + 1e-3 * idle) / worth
+        score = (1 + 1e-3 * idle) / worth if state.adaptive else idle
         if net.classes[node.label].nodes <= reserve:
             score = -1 / score
         if score > worst_score:
