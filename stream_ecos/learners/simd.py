@@ -365,16 +365,3 @@ def store_row(_: Any, array: Any, index: Any, value: Any) -> Any:
         )
 
     return types.void(array, index, _LANES), emit
-
-
-@_intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for the cache line at `index`, which will soon be read."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = _pointer(context, builder, signature, arguments)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])
-
-    return types.void(array, index), emit

@@ -257,7 +257,6 @@ class Network:
         classes: int = 0,
         probabilities: bool = False,
         coverage: float = 0.0,
-        answer: bool = True,
     ) -> Recalled:
         """Step i answers row `order[i]`, and then learns it unless `weights[i]` is zero. By default a step is a row.
 
@@ -276,8 +275,6 @@ class Network:
         steps["row"], steps["target"] = (
             (np.arange(len(steps)), targets) if order is None else (order, targets[order])
         )
-        if not answer:
-            steps["answer"] = math.nan
         wanted = probabilities and not self.capacity.regression
         chances = np.zeros((len(steps), max(classes, int(state["n_outputs"])))) if wanted else _NO_ROWS
         cells = np.require(cells, np.float64, ["C", "A"])
